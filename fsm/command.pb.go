@@ -70,9 +70,12 @@ type Command struct {
 	//	*Command_DeleteReservation
 	//	*Command_ChangeAccounts
 	//	*Command_UpdateJobs
+	//	*Command_ShrinkAttempt
 	//	*Command_ConfirmHistory
 	//	*Command_ImportJobs
 	//	*Command_SubmitMany
+	//	*Command_SetCrontab
+	//	*Command_QueueCronRuns
 	//	*Command_RevokeTokens
 	//	*Command_Note
 	//	*Command_ChangeTrust
@@ -398,6 +401,15 @@ func (x *Command) GetUpdateJobs() *UpdateJobs {
 	return nil
 }
 
+func (x *Command) GetShrinkAttempt() *ShrinkAttempt {
+	if x != nil {
+		if x, ok := x.Op.(*Command_ShrinkAttempt); ok {
+			return x.ShrinkAttempt
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetConfirmHistory() *ConfirmHistory {
 	if x != nil {
 		if x, ok := x.Op.(*Command_ConfirmHistory); ok {
@@ -420,6 +432,24 @@ func (x *Command) GetSubmitMany() *SubmitMany {
 	if x != nil {
 		if x, ok := x.Op.(*Command_SubmitMany); ok {
 			return x.SubmitMany
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSetCrontab() *SetCrontab {
+	if x != nil {
+		if x, ok := x.Op.(*Command_SetCrontab); ok {
+			return x.SetCrontab
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetQueueCronRuns() *QueueCronRuns {
+	if x != nil {
+		if x, ok := x.Op.(*Command_QueueCronRuns); ok {
+			return x.QueueCronRuns
 		}
 	}
 	return nil
@@ -635,6 +665,11 @@ type Command_UpdateJobs struct {
 	UpdateJobs *UpdateJobs `protobuf:"bytes,32,opt,name=update_jobs,json=updateJobs,proto3,oneof"`
 }
 
+type Command_ShrinkAttempt struct {
+	// Take nodes from a running job.
+	ShrinkAttempt *ShrinkAttempt `protobuf:"bytes,170,opt,name=shrink_attempt,json=shrinkAttempt,proto3,oneof"`
+}
+
 type Command_ConfirmHistory struct {
 	// Record how far a majority of controllers has the history.
 	ConfirmHistory *ConfirmHistory `protobuf:"bytes,33,opt,name=confirm_history,json=confirmHistory,proto3,oneof"`
@@ -648,6 +683,16 @@ type Command_ImportJobs struct {
 type Command_SubmitMany struct {
 	// Queue several jobs.
 	SubmitMany *SubmitMany `protobuf:"bytes,34,opt,name=submit_many,json=submitMany,proto3,oneof"`
+}
+
+type Command_SetCrontab struct {
+	// Replace or remove a user's table of recurring jobs.
+	SetCrontab *SetCrontab `protobuf:"bytes,210,opt,name=set_crontab,json=setCrontab,proto3,oneof"`
+}
+
+type Command_QueueCronRuns struct {
+	// Queue the next runs of some of a table's entries.
+	QueueCronRuns *QueueCronRuns `protobuf:"bytes,211,opt,name=queue_cron_runs,json=queueCronRuns,proto3,oneof"`
 }
 
 type Command_RevokeTokens struct {
@@ -745,11 +790,17 @@ func (*Command_ChangeAccounts) isCommand_Op() {}
 
 func (*Command_UpdateJobs) isCommand_Op() {}
 
+func (*Command_ShrinkAttempt) isCommand_Op() {}
+
 func (*Command_ConfirmHistory) isCommand_Op() {}
 
 func (*Command_ImportJobs) isCommand_Op() {}
 
 func (*Command_SubmitMany) isCommand_Op() {}
+
+func (*Command_SetCrontab) isCommand_Op() {}
+
+func (*Command_QueueCronRuns) isCommand_Op() {}
 
 func (*Command_RevokeTokens) isCommand_Op() {}
 
@@ -841,9 +892,11 @@ type SetConfig struct {
 	// Its meaning, validated.
 	Config *rpc.Config `protobuf:"bytes,2,opt,name=config,proto3" json:"config,omitempty"`
 	// If set, the revision that it replaces.
-	Revision      *uint64 `protobuf:"varint,3,opt,name=revision,proto3,oneof" json:"revision,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Revision *uint64 `protobuf:"varint,3,opt,name=revision,proto3,oneof" json:"revision,omitempty"`
+	// A partition that the document no longer has. The command is refused if some unfinished job is in it.
+	DeletedPartition string `protobuf:"bytes,170,opt,name=deleted_partition,json=deletedPartition,proto3" json:"deleted_partition,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *SetConfig) Reset() {
@@ -895,6 +948,13 @@ func (x *SetConfig) GetRevision() uint64 {
 		return *x.Revision
 	}
 	return 0
+}
+
+func (x *SetConfig) GetDeletedPartition() string {
+	if x != nil {
+		return x.DeletedPartition
+	}
+	return ""
 }
 
 // Submit queues a job that the leader has validated and admitted.
@@ -2272,6 +2332,88 @@ func (x *Update) GetFields() []string {
 	return nil
 }
 
+// ShrinkAttempt takes nodes from a running attempt, unless that has ended or been resized meanwhile.
+type ShrinkAttempt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job.
+	JobId uint64 `protobuf:"varint,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// The attempt's number.
+	Attempt uint32 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// How many resizes it has had.
+	Resizes uint32 `protobuf:"varint,3,opt,name=resizes,proto3" json:"resizes,omitempty"`
+	// The nodes that it gives up.
+	Nodes []string `protobuf:"bytes,4,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// What it then costs each second, in thousandths of a billing unit.
+	BillingThousandths uint64 `protobuf:"varint,5,opt,name=billing_thousandths,json=billingThousandths,proto3" json:"billing_thousandths,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *ShrinkAttempt) Reset() {
+	*x = ShrinkAttempt{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShrinkAttempt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShrinkAttempt) ProtoMessage() {}
+
+func (x *ShrinkAttempt) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShrinkAttempt.ProtoReflect.Descriptor instead.
+func (*ShrinkAttempt) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *ShrinkAttempt) GetJobId() uint64 {
+	if x != nil {
+		return x.JobId
+	}
+	return 0
+}
+
+func (x *ShrinkAttempt) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *ShrinkAttempt) GetResizes() uint32 {
+	if x != nil {
+		return x.Resizes
+	}
+	return 0
+}
+
+func (x *ShrinkAttempt) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *ShrinkAttempt) GetBillingThousandths() uint64 {
+	if x != nil {
+		return x.BillingThousandths
+	}
+	return 0
+}
+
 // ConfirmHistory lets finished jobs leave the state.
 type ConfirmHistory struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2285,7 +2427,7 @@ type ConfirmHistory struct {
 
 func (x *ConfirmHistory) Reset() {
 	*x = ConfirmHistory{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2297,7 +2439,7 @@ func (x *ConfirmHistory) String() string {
 func (*ConfirmHistory) ProtoMessage() {}
 
 func (x *ConfirmHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[23]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2310,7 +2452,7 @@ func (x *ConfirmHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmHistory.ProtoReflect.Descriptor instead.
 func (*ConfirmHistory) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{23}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ConfirmHistory) GetThrough() uint64 {
@@ -2342,7 +2484,7 @@ type SubmitMany struct {
 
 func (x *SubmitMany) Reset() {
 	*x = SubmitMany{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2354,7 +2496,7 @@ func (x *SubmitMany) String() string {
 func (*SubmitMany) ProtoMessage() {}
 
 func (x *SubmitMany) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[24]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2367,7 +2509,7 @@ func (x *SubmitMany) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitMany.ProtoReflect.Descriptor instead.
 func (*SubmitMany) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{24}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SubmitMany) GetOwner() *rpc.User {
@@ -2404,7 +2546,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2416,7 +2558,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[25]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2429,7 +2571,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{25}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Candidate) GetSubmit() *Submit {
@@ -2457,7 +2599,7 @@ type RevokeTokens struct {
 
 func (x *RevokeTokens) Reset() {
 	*x = RevokeTokens{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2469,7 +2611,7 @@ func (x *RevokeTokens) String() string {
 func (*RevokeTokens) ProtoMessage() {}
 
 func (x *RevokeTokens) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[26]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2482,7 +2624,7 @@ func (x *RevokeTokens) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokens.ProtoReflect.Descriptor instead.
 func (*RevokeTokens) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{26}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RevokeTokens) GetUid() uint32 {
@@ -2501,7 +2643,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2513,7 +2655,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[27]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2526,7 +2668,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{27}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{28}
 }
 
 // ChangeTrust withdraws trust.
@@ -2544,7 +2686,7 @@ type ChangeTrust struct {
 
 func (x *ChangeTrust) Reset() {
 	*x = ChangeTrust{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2556,7 +2698,7 @@ func (x *ChangeTrust) String() string {
 func (*ChangeTrust) ProtoMessage() {}
 
 func (x *ChangeTrust) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[28]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2569,7 +2711,7 @@ func (x *ChangeTrust) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeTrust.ProtoReflect.Descriptor instead.
 func (*ChangeTrust) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{28}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ChangeTrust) GetRevocations() []*auth.Revocation {
@@ -2604,7 +2746,7 @@ type AdvanceGossipKey struct {
 
 func (x *AdvanceGossipKey) Reset() {
 	*x = AdvanceGossipKey{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2616,7 +2758,7 @@ func (x *AdvanceGossipKey) String() string {
 func (*AdvanceGossipKey) ProtoMessage() {}
 
 func (x *AdvanceGossipKey) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[29]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2629,7 +2771,7 @@ func (x *AdvanceGossipKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceGossipKey.ProtoReflect.Descriptor instead.
 func (*AdvanceGossipKey) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{29}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *AdvanceGossipKey) GetRevision() uint64 {
@@ -2650,7 +2792,7 @@ type RaiseVersion struct {
 
 func (x *RaiseVersion) Reset() {
 	*x = RaiseVersion{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2662,7 +2804,7 @@ func (x *RaiseVersion) String() string {
 func (*RaiseVersion) ProtoMessage() {}
 
 func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[30]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2675,7 +2817,7 @@ func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaiseVersion.ProtoReflect.Descriptor instead.
 func (*RaiseVersion) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{30}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *RaiseVersion) GetClusterVersion() uint32 {
@@ -2694,7 +2836,7 @@ type Verify struct {
 
 func (x *Verify) Reset() {
 	*x = Verify{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2706,7 +2848,7 @@ func (x *Verify) String() string {
 func (*Verify) ProtoMessage() {}
 
 func (x *Verify) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[31]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2719,7 +2861,7 @@ func (x *Verify) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verify.ProtoReflect.Descriptor instead.
 func (*Verify) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{31}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{32}
 }
 
 // StageSnapshot keeps a piece of a snapshot, and drops those of any other restore.
@@ -2733,7 +2875,7 @@ type StageSnapshot struct {
 
 func (x *StageSnapshot) Reset() {
 	*x = StageSnapshot{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2745,7 +2887,7 @@ func (x *StageSnapshot) String() string {
 func (*StageSnapshot) ProtoMessage() {}
 
 func (x *StageSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[32]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2758,7 +2900,7 @@ func (x *StageSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageSnapshot.ProtoReflect.Descriptor instead.
 func (*StageSnapshot) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{32}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *StageSnapshot) GetPiece() *Piece {
@@ -2782,7 +2924,7 @@ type RestoreSnapshot struct {
 
 func (x *RestoreSnapshot) Reset() {
 	*x = RestoreSnapshot{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2794,7 +2936,7 @@ func (x *RestoreSnapshot) String() string {
 func (*RestoreSnapshot) ProtoMessage() {}
 
 func (x *RestoreSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[33]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2807,7 +2949,7 @@ func (x *RestoreSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreSnapshot.ProtoReflect.Descriptor instead.
 func (*RestoreSnapshot) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{33}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *RestoreSnapshot) GetId() uint64 {
@@ -2835,7 +2977,7 @@ type Recover struct {
 
 func (x *Recover) Reset() {
 	*x = Recover{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[34]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2847,7 +2989,7 @@ func (x *Recover) String() string {
 func (*Recover) ProtoMessage() {}
 
 func (x *Recover) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[34]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2860,7 +3002,7 @@ func (x *Recover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recover.ProtoReflect.Descriptor instead.
 func (*Recover) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{34}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Recover) GetLostControllers() []string {
@@ -2883,7 +3025,7 @@ type RefundAttempts struct {
 
 func (x *RefundAttempts) Reset() {
 	*x = RefundAttempts{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[35]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2895,7 +3037,7 @@ func (x *RefundAttempts) String() string {
 func (*RefundAttempts) ProtoMessage() {}
 
 func (x *RefundAttempts) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[35]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2908,7 +3050,7 @@ func (x *RefundAttempts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefundAttempts.ProtoReflect.Descriptor instead.
 func (*RefundAttempts) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{35}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *RefundAttempts) GetAttempts() []*PastAttempt {
@@ -2942,7 +3084,7 @@ type PastAttempt struct {
 
 func (x *PastAttempt) Reset() {
 	*x = PastAttempt{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[36]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2954,7 +3096,7 @@ func (x *PastAttempt) String() string {
 func (*PastAttempt) ProtoMessage() {}
 
 func (x *PastAttempt) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[36]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2967,7 +3109,7 @@ func (x *PastAttempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PastAttempt.ProtoReflect.Descriptor instead.
 func (*PastAttempt) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{36}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *PastAttempt) GetJobId() uint64 {
@@ -3015,7 +3157,7 @@ type ImportJobs struct {
 
 func (x *ImportJobs) Reset() {
 	*x = ImportJobs{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[37]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3027,7 +3169,7 @@ func (x *ImportJobs) String() string {
 func (*ImportJobs) ProtoMessage() {}
 
 func (x *ImportJobs) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[37]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3040,7 +3182,7 @@ func (x *ImportJobs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportJobs.ProtoReflect.Descriptor instead.
 func (*ImportJobs) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{37}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ImportJobs) GetJobs() []*Import {
@@ -3084,7 +3226,7 @@ type Import struct {
 
 func (x *Import) Reset() {
 	*x = Import{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[38]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3096,7 +3238,7 @@ func (x *Import) String() string {
 func (*Import) ProtoMessage() {}
 
 func (x *Import) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[38]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3109,7 +3251,7 @@ func (x *Import) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Import.ProtoReflect.Descriptor instead.
 func (*Import) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{38}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Import) GetArchive() *ArchiveRecord {
@@ -3141,7 +3283,7 @@ type DeleteNodes struct {
 
 func (x *DeleteNodes) Reset() {
 	*x = DeleteNodes{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[39]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3153,7 +3295,7 @@ func (x *DeleteNodes) String() string {
 func (*DeleteNodes) ProtoMessage() {}
 
 func (x *DeleteNodes) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[39]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3166,7 +3308,7 @@ func (x *DeleteNodes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteNodes.ProtoReflect.Descriptor instead.
 func (*DeleteNodes) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{39}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *DeleteNodes) GetNodes() []string {
@@ -3204,7 +3346,7 @@ type BeginPower struct {
 
 func (x *BeginPower) Reset() {
 	*x = BeginPower{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[40]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3216,7 +3358,7 @@ func (x *BeginPower) String() string {
 func (*BeginPower) ProtoMessage() {}
 
 func (x *BeginPower) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[40]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3229,7 +3371,7 @@ func (x *BeginPower) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginPower.ProtoReflect.Descriptor instead.
 func (*BeginPower) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{40}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *BeginPower) GetSuspend() []string {
@@ -3261,7 +3403,7 @@ type EndPower struct {
 
 func (x *EndPower) Reset() {
 	*x = EndPower{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[41]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3273,7 +3415,7 @@ func (x *EndPower) String() string {
 func (*EndPower) ProtoMessage() {}
 
 func (x *EndPower) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[41]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3286,7 +3428,7 @@ func (x *EndPower) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndPower.ProtoReflect.Descriptor instead.
 func (*EndPower) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{41}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *EndPower) GetNodes() []string {
@@ -3321,7 +3463,7 @@ type ReportHooks struct {
 
 func (x *ReportHooks) Reset() {
 	*x = ReportHooks{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[42]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3333,7 +3475,7 @@ func (x *ReportHooks) String() string {
 func (*ReportHooks) ProtoMessage() {}
 
 func (x *ReportHooks) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[42]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3346,7 +3488,7 @@ func (x *ReportHooks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportHooks.ProtoReflect.Descriptor instead.
 func (*ReportHooks) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{42}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ReportHooks) GetReports() []*HookReport {
@@ -3371,7 +3513,7 @@ type HookReport struct {
 
 func (x *HookReport) Reset() {
 	*x = HookReport{}
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[43]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3383,7 +3525,7 @@ func (x *HookReport) String() string {
 func (*HookReport) ProtoMessage() {}
 
 func (x *HookReport) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_fsm_v1_command_proto_msgTypes[43]
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3396,7 +3538,7 @@ func (x *HookReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookReport.ProtoReflect.Descriptor instead.
 func (*HookReport) Descriptor() ([]byte, []int) {
-	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{43}
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *HookReport) GetId() *peer.AttemptId {
@@ -3420,11 +3562,239 @@ func (x *HookReport) GetFailure() string {
 	return ""
 }
 
+// SetCrontab replaces a user's table and queues the first run of each new entry, or changes nothing.
+type SetCrontab struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The user.
+	Owner *rpc.User `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	// The text. Empty removes the table.
+	Text []byte `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// The entries, which the leader has validated.
+	Entries []*rpc.CronEntry `protobuf:"bytes,3,rep,name=entries,proto3" json:"entries,omitempty"`
+	// For each entry, its first run as the leader has admitted it.
+	Runs []*rpc.JobSpec `protobuf:"bytes,4,rep,name=runs,proto3" json:"runs,omitempty"`
+	// As in a Crontab.
+	Zone []*rpc.ZoneOffset `protobuf:"bytes,5,rep,name=zone,proto3" json:"zone,omitempty"`
+	// As in a Crontab.
+	Host string `protobuf:"bytes,6,opt,name=host,proto3" json:"host,omitempty"`
+	// If set, the revision that it replaces, which is zero for no table.
+	Revision      *uint64 `protobuf:"varint,7,opt,name=revision,proto3,oneof" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetCrontab) Reset() {
+	*x = SetCrontab{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetCrontab) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetCrontab) ProtoMessage() {}
+
+func (x *SetCrontab) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetCrontab.ProtoReflect.Descriptor instead.
+func (*SetCrontab) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *SetCrontab) GetOwner() *rpc.User {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+func (x *SetCrontab) GetText() []byte {
+	if x != nil {
+		return x.Text
+	}
+	return nil
+}
+
+func (x *SetCrontab) GetEntries() []*rpc.CronEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *SetCrontab) GetRuns() []*rpc.JobSpec {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+func (x *SetCrontab) GetZone() []*rpc.ZoneOffset {
+	if x != nil {
+		return x.Zone
+	}
+	return nil
+}
+
+func (x *SetCrontab) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *SetCrontab) GetRevision() uint64 {
+	if x != nil && x.Revision != nil {
+		return *x.Revision
+	}
+	return 0
+}
+
+// QueueCronRuns gives entries of one table their next runs.
+type QueueCronRuns struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The table's user. Only the uid is set if every run is refused.
+	Owner *rpc.User `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	// The table's revision. The command is void at any other.
+	Revision uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The runs.
+	Runs          []*CronRun `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueueCronRuns) Reset() {
+	*x = QueueCronRuns{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueueCronRuns) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueueCronRuns) ProtoMessage() {}
+
+func (x *QueueCronRuns) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueueCronRuns.ProtoReflect.Descriptor instead.
+func (*QueueCronRuns) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{46}
+}
+
+func (x *QueueCronRuns) GetOwner() *rpc.User {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+func (x *QueueCronRuns) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *QueueCronRuns) GetRuns() []*CronRun {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+// CronRun is the leader's decision on the next run of one entry. It is dropped if the entry has a job, or has had one for that time.
+type CronRun struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The entry's place in its table, from 0.
+	Entry uint32 `protobuf:"varint,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	// The job as the leader has admitted it, with its time as its begin time.
+	Spec *rpc.JobSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	// Instead, why the leader refuses it.
+	Refusal       *rpc.Failure `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CronRun) Reset() {
+	*x = CronRun{}
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CronRun) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CronRun) ProtoMessage() {}
+
+func (x *CronRun) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_command_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CronRun.ProtoReflect.Descriptor instead.
+func (*CronRun) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_command_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *CronRun) GetEntry() uint32 {
+	if x != nil {
+		return x.Entry
+	}
+	return 0
+}
+
+func (x *CronRun) GetSpec() *rpc.JobSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *CronRun) GetRefusal() *rpc.Failure {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
 var File_quorate_fsm_v1_command_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\n" +
-	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1cquorate/fsm/v1/control.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xf5\x16\n" +
+	"\x1cquorate/fsm/v1/command.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1cquorate/fsm/v1/control.proto\x1a\x1aquorate/fsm/v1/state.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a quorate/v1/cluster_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/crontab.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"\xda\x18\n" +
 	"\aCommand\x12\x1e\n" +
 	"\aversion\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\aversion\x12\x18\n" +
 	"\x04time\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x01R\x04time\x12\x18\n" +
@@ -3463,12 +3833,16 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x12delete_reservation\x18\x1e \x01(\v2!.quorate.fsm.v1.DeleteReservationB\x04\xa8\x9f\x19\x01H\x00R\x11deleteReservation\x12O\n" +
 	"\x0fchange_accounts\x18\x1f \x01(\v2\x1e.quorate.fsm.v1.ChangeAccountsB\x04\xa8\x9f\x19\x01H\x00R\x0echangeAccounts\x12C\n" +
 	"\vupdate_jobs\x18  \x01(\v2\x1a.quorate.fsm.v1.UpdateJobsB\x04\xa8\x9f\x19\x01H\x00R\n" +
-	"updateJobs\x12O\n" +
+	"updateJobs\x12M\n" +
+	"\x0eshrink_attempt\x18\xaa\x01 \x01(\v2\x1d.quorate.fsm.v1.ShrinkAttemptB\x04\xa8\x9f\x19\x02H\x00R\rshrinkAttempt\x12O\n" +
 	"\x0fconfirm_history\x18! \x01(\v2\x1e.quorate.fsm.v1.ConfirmHistoryB\x04\xa8\x9f\x19\x01H\x00R\x0econfirmHistory\x12D\n" +
 	"\vimport_jobs\x18\x8c\x01 \x01(\v2\x1a.quorate.fsm.v1.ImportJobsB\x04\xa8\x9f\x19\x02H\x00R\n" +
 	"importJobs\x12C\n" +
 	"\vsubmit_many\x18\" \x01(\v2\x1a.quorate.fsm.v1.SubmitManyB\x04\xa8\x9f\x19\x01H\x00R\n" +
-	"submitMany\x12I\n" +
+	"submitMany\x12D\n" +
+	"\vset_crontab\x18\xd2\x01 \x01(\v2\x1a.quorate.fsm.v1.SetCrontabB\x04\xa8\x9f\x19\x02H\x00R\n" +
+	"setCrontab\x12N\n" +
+	"\x0fqueue_cron_runs\x18\xd3\x01 \x01(\v2\x1d.quorate.fsm.v1.QueueCronRunsB\x04\xa8\x9f\x19\x02H\x00R\rqueueCronRuns\x12I\n" +
 	"\rrevoke_tokens\x18# \x01(\v2\x1c.quorate.fsm.v1.RevokeTokensB\x04\xa8\x9f\x19\x01H\x00R\frevokeTokens\x120\n" +
 	"\x04note\x18( \x01(\v2\x14.quorate.fsm.v1.NoteB\x04\xa8\x9f\x19\x01H\x00R\x04note\x12F\n" +
 	"\fchange_trust\x18) \x01(\v2\x1b.quorate.fsm.v1.ChangeTrustB\x04\xa8\x9f\x19\x01H\x00R\vchangeTrust\x12V\n" +
@@ -3482,11 +3856,12 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x04Init\x12-\n" +
 	"\x0fcluster_version\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x0eclusterVersion\x120\n" +
 	"\x06config\x18\x02 \x01(\v2\x12.quorate.v1.ConfigB\x04\xa8\x9f\x19\x01R\x06config\x12\x1a\n" +
-	"\x05epoch\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\"\x93\x01\n" +
+	"\x05epoch\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05epoch\"\xc7\x01\n" +
 	"\tSetConfig\x12 \n" +
 	"\bdocument\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\bdocument\x120\n" +
 	"\x06config\x18\x02 \x01(\v2\x12.quorate.v1.ConfigB\x04\xa8\x9f\x19\x01R\x06config\x12%\n" +
-	"\brevision\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01H\x00R\brevision\x88\x01\x01B\v\n" +
+	"\brevision\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01H\x00R\brevision\x88\x01\x01\x122\n" +
+	"\x11deleted_partition\x18\xaa\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x10deletedPartitionB\v\n" +
 	"\t_revision\"\xc3\x02\n" +
 	"\x06Submit\x12-\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x01R\x04spec\x12,\n" +
@@ -3588,7 +3963,13 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x05state\x18\x03 \x01(\x0e2\x14.quorate.v1.JobStateB\x04\xa8\x9f\x19\x01R\x05state\x12+\n" +
 	"\x03was\x18\x04 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x01R\x03was\x12-\n" +
 	"\x04spec\x18\x05 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x01R\x04spec\x12\x1c\n" +
-	"\x06fields\x18\x06 \x03(\tB\x04\xa8\x9f\x19\x01R\x06fields\"U\n" +
+	"\x06fields\x18\x06 \x03(\tB\x04\xa8\x9f\x19\x01R\x06fields\"\xbf\x01\n" +
+	"\rShrinkAttempt\x12\x1b\n" +
+	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\x05jobId\x12\x1e\n" +
+	"\aattempt\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\aattempt\x12\x1e\n" +
+	"\aresizes\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x02R\aresizes\x12\x1a\n" +
+	"\x05nodes\x18\x04 \x03(\tB\x04\xa8\x9f\x19\x02R\x05nodes\x125\n" +
+	"\x13billing_thousandths\x18\x05 \x01(\x04B\x04\xa8\x9f\x19\x02R\x12billingThousandths\"U\n" +
 	"\x0eConfirmHistory\x12\x1e\n" +
 	"\athrough\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\athrough\x12#\n" +
 	"\n" +
@@ -3659,7 +4040,25 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"HookReport\x120\n" +
 	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdB\x04\xa8\x9f\x19\x02R\x02id\x12\x1c\n" +
 	"\x06epilog\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x02R\x06epilog\x12\x1e\n" +
-	"\afailure\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x02R\afailureB&Z$github.com/quorate/quorate/fsmb\x06proto3"
+	"\afailure\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x02R\afailure\"\xba\x02\n" +
+	"\n" +
+	"SetCrontab\x12,\n" +
+	"\x05owner\x18\x01 \x01(\v2\x10.quorate.v1.UserB\x04\xa8\x9f\x19\x02R\x05owner\x12\x18\n" +
+	"\x04text\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x02R\x04text\x125\n" +
+	"\aentries\x18\x03 \x03(\v2\x15.quorate.v1.CronEntryB\x04\xa8\x9f\x19\x02R\aentries\x12-\n" +
+	"\x04runs\x18\x04 \x03(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x02R\x04runs\x120\n" +
+	"\x04zone\x18\x05 \x03(\v2\x16.quorate.v1.ZoneOffsetB\x04\xa8\x9f\x19\x02R\x04zone\x12\x18\n" +
+	"\x04host\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x02R\x04host\x12%\n" +
+	"\brevision\x18\a \x01(\x04B\x04\xa8\x9f\x19\x02H\x00R\brevision\x88\x01\x01B\v\n" +
+	"\t_revision\"\x92\x01\n" +
+	"\rQueueCronRuns\x12,\n" +
+	"\x05owner\x18\x01 \x01(\v2\x10.quorate.v1.UserB\x04\xa8\x9f\x19\x02R\x05owner\x12 \n" +
+	"\brevision\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x02R\brevision\x121\n" +
+	"\x04runs\x18\x03 \x03(\v2\x17.quorate.fsm.v1.CronRunB\x04\xa8\x9f\x19\x02R\x04runs\"\x89\x01\n" +
+	"\aCronRun\x12\x1a\n" +
+	"\x05entry\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x05entry\x12-\n" +
+	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x02R\x04spec\x123\n" +
+	"\arefusal\x18\x03 \x01(\v2\x13.quorate.v1.FailureB\x04\xa8\x9f\x19\x02R\arefusalB&Z$github.com/quorate/quorate/fsmb\x06proto3"
 
 var (
 	file_quorate_fsm_v1_command_proto_rawDescOnce sync.Once
@@ -3673,7 +4072,7 @@ func file_quorate_fsm_v1_command_proto_rawDescGZIP() []byte {
 	return file_quorate_fsm_v1_command_proto_rawDescData
 }
 
-var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
+var file_quorate_fsm_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(*Command)(nil),               // 0: quorate.fsm.v1.Command
 	(*Init)(nil),                  // 1: quorate.fsm.v1.Init
@@ -3698,62 +4097,68 @@ var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(*ChangeAccounts)(nil),        // 20: quorate.fsm.v1.ChangeAccounts
 	(*UpdateJobs)(nil),            // 21: quorate.fsm.v1.UpdateJobs
 	(*Update)(nil),                // 22: quorate.fsm.v1.Update
-	(*ConfirmHistory)(nil),        // 23: quorate.fsm.v1.ConfirmHistory
-	(*SubmitMany)(nil),            // 24: quorate.fsm.v1.SubmitMany
-	(*Candidate)(nil),             // 25: quorate.fsm.v1.Candidate
-	(*RevokeTokens)(nil),          // 26: quorate.fsm.v1.RevokeTokens
-	(*Note)(nil),                  // 27: quorate.fsm.v1.Note
-	(*ChangeTrust)(nil),           // 28: quorate.fsm.v1.ChangeTrust
-	(*AdvanceGossipKey)(nil),      // 29: quorate.fsm.v1.AdvanceGossipKey
-	(*RaiseVersion)(nil),          // 30: quorate.fsm.v1.RaiseVersion
-	(*Verify)(nil),                // 31: quorate.fsm.v1.Verify
-	(*StageSnapshot)(nil),         // 32: quorate.fsm.v1.StageSnapshot
-	(*RestoreSnapshot)(nil),       // 33: quorate.fsm.v1.RestoreSnapshot
-	(*Recover)(nil),               // 34: quorate.fsm.v1.Recover
-	(*RefundAttempts)(nil),        // 35: quorate.fsm.v1.RefundAttempts
-	(*PastAttempt)(nil),           // 36: quorate.fsm.v1.PastAttempt
-	(*ImportJobs)(nil),            // 37: quorate.fsm.v1.ImportJobs
-	(*Import)(nil),                // 38: quorate.fsm.v1.Import
-	(*DeleteNodes)(nil),           // 39: quorate.fsm.v1.DeleteNodes
-	(*BeginPower)(nil),            // 40: quorate.fsm.v1.BeginPower
-	(*EndPower)(nil),              // 41: quorate.fsm.v1.EndPower
-	(*ReportHooks)(nil),           // 42: quorate.fsm.v1.ReportHooks
-	(*HookReport)(nil),            // 43: quorate.fsm.v1.HookReport
-	(*Actor)(nil),                 // 44: quorate.fsm.v1.Actor
-	(*rpc.Act)(nil),               // 45: quorate.v1.Act
-	(*ControlJobs)(nil),           // 46: quorate.fsm.v1.ControlJobs
-	(*rpc.Config)(nil),            // 47: quorate.v1.Config
-	(*rpc.JobSpec)(nil),           // 48: quorate.v1.JobSpec
-	(*rpc.User)(nil),              // 49: quorate.v1.User
-	(*Blob)(nil),                  // 50: quorate.fsm.v1.Blob
-	(*EnvironmentDiff)(nil),       // 51: quorate.fsm.v1.EnvironmentDiff
-	(*rpc.Allocation)(nil),        // 52: quorate.v1.Allocation
-	(*Claim)(nil),                 // 53: quorate.fsm.v1.Claim
-	(*peer.Report)(nil),           // 54: quorate.peer.v1.Report
-	(*rpc.Step)(nil),              // 55: quorate.v1.Step
-	(*peer.Hello)(nil),            // 56: quorate.peer.v1.Hello
-	(rpc.NodeAction)(0),           // 57: quorate.v1.NodeAction
-	(rpc.RebootNextState)(0),      // 58: quorate.v1.RebootNextState
-	(*rpc.Reservation)(nil),       // 59: quorate.v1.Reservation
-	(*rpc.AccountChanges)(nil),    // 60: quorate.v1.AccountChanges
-	(*rpc.JobFailure)(nil),        // 61: quorate.v1.JobFailure
-	(*rpc.TaskRange)(nil),         // 62: quorate.v1.TaskRange
-	(rpc.JobState)(0),             // 63: quorate.v1.JobState
-	(*rpc.Failure)(nil),           // 64: quorate.v1.Failure
-	(*auth.Revocation)(nil),       // 65: quorate.auth.v1.Revocation
-	(*Piece)(nil),                 // 66: quorate.fsm.v1.Piece
-	(*rpc.Attempt)(nil),           // 67: quorate.v1.Attempt
-	(*rpc.License)(nil),           // 68: quorate.v1.License
-	(*ArchiveRecord)(nil),         // 69: quorate.fsm.v1.ArchiveRecord
-	(*peer.AttemptId)(nil),        // 70: quorate.peer.v1.AttemptId
+	(*ShrinkAttempt)(nil),         // 23: quorate.fsm.v1.ShrinkAttempt
+	(*ConfirmHistory)(nil),        // 24: quorate.fsm.v1.ConfirmHistory
+	(*SubmitMany)(nil),            // 25: quorate.fsm.v1.SubmitMany
+	(*Candidate)(nil),             // 26: quorate.fsm.v1.Candidate
+	(*RevokeTokens)(nil),          // 27: quorate.fsm.v1.RevokeTokens
+	(*Note)(nil),                  // 28: quorate.fsm.v1.Note
+	(*ChangeTrust)(nil),           // 29: quorate.fsm.v1.ChangeTrust
+	(*AdvanceGossipKey)(nil),      // 30: quorate.fsm.v1.AdvanceGossipKey
+	(*RaiseVersion)(nil),          // 31: quorate.fsm.v1.RaiseVersion
+	(*Verify)(nil),                // 32: quorate.fsm.v1.Verify
+	(*StageSnapshot)(nil),         // 33: quorate.fsm.v1.StageSnapshot
+	(*RestoreSnapshot)(nil),       // 34: quorate.fsm.v1.RestoreSnapshot
+	(*Recover)(nil),               // 35: quorate.fsm.v1.Recover
+	(*RefundAttempts)(nil),        // 36: quorate.fsm.v1.RefundAttempts
+	(*PastAttempt)(nil),           // 37: quorate.fsm.v1.PastAttempt
+	(*ImportJobs)(nil),            // 38: quorate.fsm.v1.ImportJobs
+	(*Import)(nil),                // 39: quorate.fsm.v1.Import
+	(*DeleteNodes)(nil),           // 40: quorate.fsm.v1.DeleteNodes
+	(*BeginPower)(nil),            // 41: quorate.fsm.v1.BeginPower
+	(*EndPower)(nil),              // 42: quorate.fsm.v1.EndPower
+	(*ReportHooks)(nil),           // 43: quorate.fsm.v1.ReportHooks
+	(*HookReport)(nil),            // 44: quorate.fsm.v1.HookReport
+	(*SetCrontab)(nil),            // 45: quorate.fsm.v1.SetCrontab
+	(*QueueCronRuns)(nil),         // 46: quorate.fsm.v1.QueueCronRuns
+	(*CronRun)(nil),               // 47: quorate.fsm.v1.CronRun
+	(*Actor)(nil),                 // 48: quorate.fsm.v1.Actor
+	(*rpc.Act)(nil),               // 49: quorate.v1.Act
+	(*ControlJobs)(nil),           // 50: quorate.fsm.v1.ControlJobs
+	(*rpc.Config)(nil),            // 51: quorate.v1.Config
+	(*rpc.JobSpec)(nil),           // 52: quorate.v1.JobSpec
+	(*rpc.User)(nil),              // 53: quorate.v1.User
+	(*Blob)(nil),                  // 54: quorate.fsm.v1.Blob
+	(*EnvironmentDiff)(nil),       // 55: quorate.fsm.v1.EnvironmentDiff
+	(*rpc.Allocation)(nil),        // 56: quorate.v1.Allocation
+	(*Claim)(nil),                 // 57: quorate.fsm.v1.Claim
+	(*peer.Report)(nil),           // 58: quorate.peer.v1.Report
+	(*rpc.Step)(nil),              // 59: quorate.v1.Step
+	(*peer.Hello)(nil),            // 60: quorate.peer.v1.Hello
+	(rpc.NodeAction)(0),           // 61: quorate.v1.NodeAction
+	(rpc.RebootNextState)(0),      // 62: quorate.v1.RebootNextState
+	(*rpc.Reservation)(nil),       // 63: quorate.v1.Reservation
+	(*rpc.AccountChanges)(nil),    // 64: quorate.v1.AccountChanges
+	(*rpc.JobFailure)(nil),        // 65: quorate.v1.JobFailure
+	(*rpc.TaskRange)(nil),         // 66: quorate.v1.TaskRange
+	(rpc.JobState)(0),             // 67: quorate.v1.JobState
+	(*rpc.Failure)(nil),           // 68: quorate.v1.Failure
+	(*auth.Revocation)(nil),       // 69: quorate.auth.v1.Revocation
+	(*Piece)(nil),                 // 70: quorate.fsm.v1.Piece
+	(*rpc.Attempt)(nil),           // 71: quorate.v1.Attempt
+	(*rpc.License)(nil),           // 72: quorate.v1.License
+	(*ArchiveRecord)(nil),         // 73: quorate.fsm.v1.ArchiveRecord
+	(*peer.AttemptId)(nil),        // 74: quorate.peer.v1.AttemptId
+	(*rpc.CronEntry)(nil),         // 75: quorate.v1.CronEntry
+	(*rpc.ZoneOffset)(nil),        // 76: quorate.v1.ZoneOffset
 }
 var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
-	44, // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
-	45, // 1: quorate.fsm.v1.Command.audit:type_name -> quorate.v1.Act
+	48, // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
+	49, // 1: quorate.fsm.v1.Command.audit:type_name -> quorate.v1.Act
 	1,  // 2: quorate.fsm.v1.Command.init:type_name -> quorate.fsm.v1.Init
 	2,  // 3: quorate.fsm.v1.Command.set_config:type_name -> quorate.fsm.v1.SetConfig
 	3,  // 4: quorate.fsm.v1.Command.submit:type_name -> quorate.fsm.v1.Submit
-	46, // 5: quorate.fsm.v1.Command.control_jobs:type_name -> quorate.fsm.v1.ControlJobs
+	50, // 5: quorate.fsm.v1.Command.control_jobs:type_name -> quorate.fsm.v1.ControlJobs
 	4,  // 6: quorate.fsm.v1.Command.schedule:type_name -> quorate.fsm.v1.Schedule
 	7,  // 7: quorate.fsm.v1.Command.report_attempts:type_name -> quorate.fsm.v1.ReportAttempts
 	8,  // 8: quorate.fsm.v1.Command.tick:type_name -> quorate.fsm.v1.Tick
@@ -3765,72 +4170,83 @@ var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	16, // 14: quorate.fsm.v1.Command.set_unreached_witnesses:type_name -> quorate.fsm.v1.SetUnreachedWitnesses
 	13, // 15: quorate.fsm.v1.Command.begin_fence:type_name -> quorate.fsm.v1.BeginFence
 	14, // 16: quorate.fsm.v1.Command.end_fence:type_name -> quorate.fsm.v1.EndFence
-	42, // 17: quorate.fsm.v1.Command.report_hooks:type_name -> quorate.fsm.v1.ReportHooks
-	39, // 18: quorate.fsm.v1.Command.delete_nodes:type_name -> quorate.fsm.v1.DeleteNodes
-	40, // 19: quorate.fsm.v1.Command.begin_power:type_name -> quorate.fsm.v1.BeginPower
-	41, // 20: quorate.fsm.v1.Command.end_power:type_name -> quorate.fsm.v1.EndPower
-	35, // 21: quorate.fsm.v1.Command.refund_attempts:type_name -> quorate.fsm.v1.RefundAttempts
+	43, // 17: quorate.fsm.v1.Command.report_hooks:type_name -> quorate.fsm.v1.ReportHooks
+	40, // 18: quorate.fsm.v1.Command.delete_nodes:type_name -> quorate.fsm.v1.DeleteNodes
+	41, // 19: quorate.fsm.v1.Command.begin_power:type_name -> quorate.fsm.v1.BeginPower
+	42, // 20: quorate.fsm.v1.Command.end_power:type_name -> quorate.fsm.v1.EndPower
+	36, // 21: quorate.fsm.v1.Command.refund_attempts:type_name -> quorate.fsm.v1.RefundAttempts
 	17, // 22: quorate.fsm.v1.Command.shorten_lease:type_name -> quorate.fsm.v1.ShortenLease
 	18, // 23: quorate.fsm.v1.Command.put_reservation:type_name -> quorate.fsm.v1.PutReservation
 	19, // 24: quorate.fsm.v1.Command.delete_reservation:type_name -> quorate.fsm.v1.DeleteReservation
 	20, // 25: quorate.fsm.v1.Command.change_accounts:type_name -> quorate.fsm.v1.ChangeAccounts
 	21, // 26: quorate.fsm.v1.Command.update_jobs:type_name -> quorate.fsm.v1.UpdateJobs
-	23, // 27: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
-	37, // 28: quorate.fsm.v1.Command.import_jobs:type_name -> quorate.fsm.v1.ImportJobs
-	24, // 29: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
-	26, // 30: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
-	27, // 31: quorate.fsm.v1.Command.note:type_name -> quorate.fsm.v1.Note
-	28, // 32: quorate.fsm.v1.Command.change_trust:type_name -> quorate.fsm.v1.ChangeTrust
-	29, // 33: quorate.fsm.v1.Command.advance_gossip_key:type_name -> quorate.fsm.v1.AdvanceGossipKey
-	30, // 34: quorate.fsm.v1.Command.raise_version:type_name -> quorate.fsm.v1.RaiseVersion
-	31, // 35: quorate.fsm.v1.Command.verify:type_name -> quorate.fsm.v1.Verify
-	32, // 36: quorate.fsm.v1.Command.stage_snapshot:type_name -> quorate.fsm.v1.StageSnapshot
-	33, // 37: quorate.fsm.v1.Command.restore_snapshot:type_name -> quorate.fsm.v1.RestoreSnapshot
-	34, // 38: quorate.fsm.v1.Command.recover:type_name -> quorate.fsm.v1.Recover
-	47, // 39: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
-	47, // 40: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
-	48, // 41: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
-	49, // 42: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
-	50, // 43: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
-	50, // 44: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
-	51, // 45: quorate.fsm.v1.Submit.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
-	5,  // 46: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
-	6,  // 47: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
-	52, // 48: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
-	53, // 49: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
-	54, // 50: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
-	55, // 51: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
-	56, // 52: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
-	57, // 53: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
-	58, // 54: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
-	59, // 55: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
-	60, // 56: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
-	22, // 57: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
-	61, // 58: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
-	62, // 59: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
-	63, // 60: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
-	48, // 61: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
-	48, // 62: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
-	49, // 63: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
-	50, // 64: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
-	25, // 65: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
-	3,  // 66: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
-	64, // 67: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
-	65, // 68: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
-	66, // 69: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
-	36, // 70: quorate.fsm.v1.RefundAttempts.attempts:type_name -> quorate.fsm.v1.PastAttempt
-	67, // 71: quorate.fsm.v1.PastAttempt.attempt:type_name -> quorate.v1.Attempt
-	68, // 72: quorate.fsm.v1.PastAttempt.licenses:type_name -> quorate.v1.License
-	38, // 73: quorate.fsm.v1.ImportJobs.jobs:type_name -> quorate.fsm.v1.Import
-	69, // 74: quorate.fsm.v1.Import.archive:type_name -> quorate.fsm.v1.ArchiveRecord
-	2,  // 75: quorate.fsm.v1.DeleteNodes.set_config:type_name -> quorate.fsm.v1.SetConfig
-	43, // 76: quorate.fsm.v1.ReportHooks.reports:type_name -> quorate.fsm.v1.HookReport
-	70, // 77: quorate.fsm.v1.HookReport.id:type_name -> quorate.peer.v1.AttemptId
-	78, // [78:78] is the sub-list for method output_type
-	78, // [78:78] is the sub-list for method input_type
-	78, // [78:78] is the sub-list for extension type_name
-	78, // [78:78] is the sub-list for extension extendee
-	0,  // [0:78] is the sub-list for field type_name
+	23, // 27: quorate.fsm.v1.Command.shrink_attempt:type_name -> quorate.fsm.v1.ShrinkAttempt
+	24, // 28: quorate.fsm.v1.Command.confirm_history:type_name -> quorate.fsm.v1.ConfirmHistory
+	38, // 29: quorate.fsm.v1.Command.import_jobs:type_name -> quorate.fsm.v1.ImportJobs
+	25, // 30: quorate.fsm.v1.Command.submit_many:type_name -> quorate.fsm.v1.SubmitMany
+	45, // 31: quorate.fsm.v1.Command.set_crontab:type_name -> quorate.fsm.v1.SetCrontab
+	46, // 32: quorate.fsm.v1.Command.queue_cron_runs:type_name -> quorate.fsm.v1.QueueCronRuns
+	27, // 33: quorate.fsm.v1.Command.revoke_tokens:type_name -> quorate.fsm.v1.RevokeTokens
+	28, // 34: quorate.fsm.v1.Command.note:type_name -> quorate.fsm.v1.Note
+	29, // 35: quorate.fsm.v1.Command.change_trust:type_name -> quorate.fsm.v1.ChangeTrust
+	30, // 36: quorate.fsm.v1.Command.advance_gossip_key:type_name -> quorate.fsm.v1.AdvanceGossipKey
+	31, // 37: quorate.fsm.v1.Command.raise_version:type_name -> quorate.fsm.v1.RaiseVersion
+	32, // 38: quorate.fsm.v1.Command.verify:type_name -> quorate.fsm.v1.Verify
+	33, // 39: quorate.fsm.v1.Command.stage_snapshot:type_name -> quorate.fsm.v1.StageSnapshot
+	34, // 40: quorate.fsm.v1.Command.restore_snapshot:type_name -> quorate.fsm.v1.RestoreSnapshot
+	35, // 41: quorate.fsm.v1.Command.recover:type_name -> quorate.fsm.v1.Recover
+	51, // 42: quorate.fsm.v1.Init.config:type_name -> quorate.v1.Config
+	51, // 43: quorate.fsm.v1.SetConfig.config:type_name -> quorate.v1.Config
+	52, // 44: quorate.fsm.v1.Submit.spec:type_name -> quorate.v1.JobSpec
+	53, // 45: quorate.fsm.v1.Submit.owner:type_name -> quorate.v1.User
+	54, // 46: quorate.fsm.v1.Submit.script:type_name -> quorate.fsm.v1.Blob
+	54, // 47: quorate.fsm.v1.Submit.environment:type_name -> quorate.fsm.v1.Blob
+	55, // 48: quorate.fsm.v1.Submit.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
+	5,  // 49: quorate.fsm.v1.Schedule.starts:type_name -> quorate.fsm.v1.Start
+	6,  // 50: quorate.fsm.v1.Schedule.preemptions:type_name -> quorate.fsm.v1.Preemption
+	56, // 51: quorate.fsm.v1.Start.allocations:type_name -> quorate.v1.Allocation
+	57, // 52: quorate.fsm.v1.Preemption.claim:type_name -> quorate.fsm.v1.Claim
+	58, // 53: quorate.fsm.v1.ReportAttempts.reports:type_name -> quorate.peer.v1.Report
+	59, // 54: quorate.fsm.v1.ReportAttempts.steps:type_name -> quorate.v1.Step
+	60, // 55: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
+	61, // 56: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
+	62, // 57: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
+	63, // 58: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
+	64, // 59: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
+	22, // 60: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
+	65, // 61: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
+	66, // 62: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
+	67, // 63: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
+	52, // 64: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
+	52, // 65: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
+	53, // 66: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
+	54, // 67: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
+	26, // 68: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
+	3,  // 69: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
+	68, // 70: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
+	69, // 71: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
+	70, // 72: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
+	37, // 73: quorate.fsm.v1.RefundAttempts.attempts:type_name -> quorate.fsm.v1.PastAttempt
+	71, // 74: quorate.fsm.v1.PastAttempt.attempt:type_name -> quorate.v1.Attempt
+	72, // 75: quorate.fsm.v1.PastAttempt.licenses:type_name -> quorate.v1.License
+	39, // 76: quorate.fsm.v1.ImportJobs.jobs:type_name -> quorate.fsm.v1.Import
+	73, // 77: quorate.fsm.v1.Import.archive:type_name -> quorate.fsm.v1.ArchiveRecord
+	2,  // 78: quorate.fsm.v1.DeleteNodes.set_config:type_name -> quorate.fsm.v1.SetConfig
+	44, // 79: quorate.fsm.v1.ReportHooks.reports:type_name -> quorate.fsm.v1.HookReport
+	74, // 80: quorate.fsm.v1.HookReport.id:type_name -> quorate.peer.v1.AttemptId
+	53, // 81: quorate.fsm.v1.SetCrontab.owner:type_name -> quorate.v1.User
+	75, // 82: quorate.fsm.v1.SetCrontab.entries:type_name -> quorate.v1.CronEntry
+	52, // 83: quorate.fsm.v1.SetCrontab.runs:type_name -> quorate.v1.JobSpec
+	76, // 84: quorate.fsm.v1.SetCrontab.zone:type_name -> quorate.v1.ZoneOffset
+	53, // 85: quorate.fsm.v1.QueueCronRuns.owner:type_name -> quorate.v1.User
+	47, // 86: quorate.fsm.v1.QueueCronRuns.runs:type_name -> quorate.fsm.v1.CronRun
+	52, // 87: quorate.fsm.v1.CronRun.spec:type_name -> quorate.v1.JobSpec
+	68, // 88: quorate.fsm.v1.CronRun.refusal:type_name -> quorate.v1.Failure
+	89, // [89:89] is the sub-list for method output_type
+	89, // [89:89] is the sub-list for method input_type
+	89, // [89:89] is the sub-list for extension type_name
+	89, // [89:89] is the sub-list for extension extendee
+	0,  // [0:89] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_command_proto_init() }
@@ -3866,9 +4282,12 @@ func file_quorate_fsm_v1_command_proto_init() {
 		(*Command_DeleteReservation)(nil),
 		(*Command_ChangeAccounts)(nil),
 		(*Command_UpdateJobs)(nil),
+		(*Command_ShrinkAttempt)(nil),
 		(*Command_ConfirmHistory)(nil),
 		(*Command_ImportJobs)(nil),
 		(*Command_SubmitMany)(nil),
+		(*Command_SetCrontab)(nil),
+		(*Command_QueueCronRuns)(nil),
 		(*Command_RevokeTokens)(nil),
 		(*Command_Note)(nil),
 		(*Command_ChangeTrust)(nil),
@@ -3881,13 +4300,14 @@ func file_quorate_fsm_v1_command_proto_init() {
 	}
 	file_quorate_fsm_v1_command_proto_msgTypes[2].OneofWrappers = []any{}
 	file_quorate_fsm_v1_command_proto_msgTypes[20].OneofWrappers = []any{}
+	file_quorate_fsm_v1_command_proto_msgTypes[45].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_command_proto_rawDesc), len(file_quorate_fsm_v1_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   44,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -244,7 +244,11 @@ type ControlJobs struct {
 	// The signal, with VERB_SIGNAL.
 	Signal *rpc.Signal `protobuf:"bytes,3,opt,name=signal,proto3" json:"signal,omitempty"`
 	// With a requeue, the finished jobs that the leader does not admit again as they are.
-	Readmissions  []*Readmission `protobuf:"bytes,4,rep,name=readmissions,proto3" json:"readmissions,omitempty"`
+	Readmissions []*Readmission `protobuf:"bytes,4,rep,name=readmissions,proto3" json:"readmissions,omitempty"`
+	// With VERB_REQUEUE_HOLD, the jobs are marked as special_exit.
+	SpecialExit bool `protobuf:"varint,170,opt,name=special_exit,json=specialExit,proto3" json:"special_exit,omitempty"`
+	// With a cancellation, the user has confirmed that runs of crontab entries are meant too.
+	Cron          bool `protobuf:"varint,210,opt,name=cron,proto3" json:"cron,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -305,6 +309,20 @@ func (x *ControlJobs) GetReadmissions() []*Readmission {
 		return x.Readmissions
 	}
 	return nil
+}
+
+func (x *ControlJobs) GetSpecialExit() bool {
+	if x != nil {
+		return x.SpecialExit
+	}
+	return false
+}
+
+func (x *ControlJobs) GetCron() bool {
+	if x != nil {
+		return x.Cron
+	}
+	return false
 }
 
 // Readmission is the leader's verdict on requeueing some finished jobs that are alike.
@@ -704,12 +722,14 @@ const file_quorate_fsm_v1_control_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12\x1a\n" +
 	"\x05admin\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x05admin\x127\n" +
 	"\x14coordinated_accounts\x18x \x03(\tB\x04\xa8\x9f\x19\x02R\x13coordinatedAccounts\x12)\n" +
-	"\rothers_hidden\x18y \x01(\bB\x04\xa8\x9f\x19\x02R\fothersHidden\"\xeb\x01\n" +
+	"\rothers_hidden\x18y \x01(\bB\x04\xa8\x9f\x19\x02R\fothersHidden\"\xb0\x02\n" +
 	"\vControlJobs\x123\n" +
 	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterB\x04\xa8\x9f\x19\x01R\x06filter\x12.\n" +
 	"\x04verb\x18\x02 \x01(\x0e2\x14.quorate.fsm.v1.VerbB\x04\xa8\x9f\x19\x01R\x04verb\x120\n" +
 	"\x06signal\x18\x03 \x01(\v2\x12.quorate.v1.SignalB\x04\xa8\x9f\x19\x01R\x06signal\x12E\n" +
-	"\freadmissions\x18\x04 \x03(\v2\x1b.quorate.fsm.v1.ReadmissionB\x04\xa8\x9f\x19\x02R\freadmissions\"\x90\x01\n" +
+	"\freadmissions\x18\x04 \x03(\v2\x1b.quorate.fsm.v1.ReadmissionB\x04\xa8\x9f\x19\x02R\freadmissions\x12(\n" +
+	"\fspecial_exit\x18\xaa\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\vspecialExit\x12\x19\n" +
+	"\x04cron\x18\xd2\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\x04cron\"\x90\x01\n" +
 	"\vReadmission\x12\x1d\n" +
 	"\ajob_ids\x18\x01 \x03(\x04B\x04\xa8\x9f\x19\x02R\x06jobIds\x12-\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x02R\x04spec\x123\n" +

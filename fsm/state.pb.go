@@ -125,6 +125,7 @@ type Record struct {
 	//	*Record_ImportedJob
 	//	*Record_Deferred
 	//	*Record_Spending
+	//	*Record_Crontab
 	//	*Record_Refund
 	Item          isRecord_Item `protobuf_oneof:"item"`
 	unknownFields protoimpl.UnknownFields
@@ -375,6 +376,15 @@ func (x *Record) GetSpending() *Spending {
 	return nil
 }
 
+func (x *Record) GetCrontab() *Crontab {
+	if x != nil {
+		if x, ok := x.Item.(*Record_Crontab); ok {
+			return x.Crontab
+		}
+	}
+	return nil
+}
+
 func (x *Record) GetRefund() *rpc.Refund {
 	if x != nil {
 		if x, ok := x.Item.(*Record_Refund); ok {
@@ -503,6 +513,11 @@ type Record_Spending struct {
 	Spending *Spending `protobuf:"bytes,19,opt,name=spending,proto3,oneof"`
 }
 
+type Record_Crontab struct {
+	// A user's table of recurring jobs.
+	Crontab *Crontab `protobuf:"bytes,210,opt,name=crontab,proto3,oneof"`
+}
+
 type Record_Refund struct {
 	// That an attempt was refunded.
 	Refund *rpc.Refund `protobuf:"bytes,20,opt,name=refund,proto3,oneof"`
@@ -553,6 +568,8 @@ func (*Record_ImportedJob) isRecord_Item() {}
 func (*Record_Deferred) isRecord_Item() {}
 
 func (*Record_Spending) isRecord_Item() {}
+
+func (*Record_Crontab) isRecord_Item() {}
 
 func (*Record_Refund) isRecord_Item() {}
 
@@ -610,8 +627,10 @@ type Header struct {
 	UsageResetDue int64 `protobuf:"varint,17,opt,name=usage_reset_due,json=usageResetDue,proto3" json:"usage_reset_due,omitempty"`
 	// When it last was.
 	UsageResetTime int64 `protobuf:"varint,18,opt,name=usage_reset_time,json=usageResetTime,proto3" json:"usage_reset_time,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// How many jobs have been submitted since cluster version 2, counting each task of an array.
+	SubmitTotal   uint64 `protobuf:"varint,210,opt,name=submit_total,json=submitTotal,proto3" json:"submit_total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Header) Reset() {
@@ -815,6 +834,13 @@ func (x *Header) GetUsageResetDue() int64 {
 func (x *Header) GetUsageResetTime() int64 {
 	if x != nil {
 		return x.UsageResetTime
+	}
+	return 0
+}
+
+func (x *Header) GetSubmitTotal() uint64 {
+	if x != nil {
+		return x.SubmitTotal
 	}
 	return 0
 }
@@ -1063,7 +1089,9 @@ type JobRecord struct {
 	// Set if its environment is stored as a difference. The history leaves it out.
 	EnvironmentDiff *EnvironmentDiff `protobuf:"bytes,26,opt,name=environment_diff,json=environmentDiff,proto3" json:"environment_diff,omitempty"`
 	// Its large parts, which are left out of the other fields.
-	Shared        []*SharedPart `protobuf:"bytes,40,rep,name=shared,proto3" json:"shared,omitempty"`
+	Shared []*SharedPart `protobuf:"bytes,40,rep,name=shared,proto3" json:"shared,omitempty"`
+	// Its hold is that of Slurm's SPECIAL_EXIT.
+	SpecialExit   bool `protobuf:"varint,170,opt,name=special_exit,json=specialExit,proto3" json:"special_exit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1287,6 +1315,13 @@ func (x *JobRecord) GetShared() []*SharedPart {
 	return nil
 }
 
+func (x *JobRecord) GetSpecialExit() bool {
+	if x != nil {
+		return x.SpecialExit
+	}
+	return false
+}
+
 // SharedPart is a large part of a job, which is stored once however many jobs have it.
 type SharedPart struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1493,9 +1528,11 @@ type Run struct {
 	// The cluster's controller_prolog has yet to end for it. Until it has passed, its nodes do not hear of it.
 	AwaitsProlog bool `protobuf:"varint,160,opt,name=awaits_prolog,json=awaitsProlog,proto3" json:"awaits_prolog,omitempty"`
 	// The cluster's controller_epilog has yet to end for it. That runs once no node holds it, and it lasts until then.
-	AwaitsEpilog  bool `protobuf:"varint,161,opt,name=awaits_epilog,json=awaitsEpilog,proto3" json:"awaits_epilog,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	AwaitsEpilog bool `protobuf:"varint,161,opt,name=awaits_epilog,json=awaitsEpilog,proto3" json:"awaits_epilog,omitempty"`
+	// How many of its attempt's resizes are complete, which means that no node that they gave up holds its assignment.
+	CompletedResizes uint32 `protobuf:"varint,170,opt,name=completed_resizes,json=completedResizes,proto3" json:"completed_resizes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
@@ -1631,6 +1668,13 @@ func (x *Run) GetAwaitsEpilog() bool {
 		return x.AwaitsEpilog
 	}
 	return false
+}
+
+func (x *Run) GetCompletedResizes() uint32 {
+	if x != nil {
+		return x.CompletedResizes
+	}
+	return 0
 }
 
 // Retry is what a job's earlier attempts leave behind.
@@ -2023,7 +2067,9 @@ type Node struct {
 	// The latest run of the fence program for it.
 	Fence *Fence `protobuf:"bytes,34,opt,name=fence,proto3" json:"fence,omitempty"`
 	// Set if power saving applies to it.
-	Power         *rpc.NodePower `protobuf:"bytes,130,opt,name=power,proto3" json:"power,omitempty"`
+	Power *rpc.NodePower `protobuf:"bytes,130,opt,name=power,proto3" json:"power,omitempty"`
+	// When it last became idle. Zero if no attempt has ended on it since cluster version 1.
+	LastBusyTime  int64 `protobuf:"varint,131,opt,name=last_busy_time,json=lastBusyTime,proto3" json:"last_busy_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2203,6 +2249,13 @@ func (x *Node) GetPower() *rpc.NodePower {
 		return x.Power
 	}
 	return nil
+}
+
+func (x *Node) GetLastBusyTime() int64 {
+	if x != nil {
+		return x.LastBusyTime
+	}
+	return 0
 }
 
 // Fence is a run of the fence program.
@@ -2877,7 +2930,9 @@ type Revocation struct {
 	// The user's id.
 	Uid uint32 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
 	// The index of the command that revoked them.
-	Index         uint64 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	Index uint64 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	// When that was. It voids the tokens that were signed with jwt_key_file, which carry no index.
+	Time          int64 `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2922,6 +2977,13 @@ func (x *Revocation) GetUid() uint32 {
 func (x *Revocation) GetIndex() uint64 {
 	if x != nil {
 		return x.Index
+	}
+	return 0
+}
+
+func (x *Revocation) GetTime() int64 {
+	if x != nil {
+		return x.Time
 	}
 	return 0
 }
@@ -3291,11 +3353,184 @@ func (x *GuardedAttempt) GetEndTime() int64 {
 	return 0
 }
 
+// Crontab is a user's table of recurring jobs.
+type Crontab struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The user's id.
+	Uid uint32 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	// The text.
+	Text []byte `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// The entries that have not been cancelled, in the order of their lines.
+	Entries []*CronEntry `protobuf:"bytes,3,rep,name=entries,proto3" json:"entries,omitempty"`
+	// The index of the command that last changed the text.
+	Revision uint64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The time zone of the schedules, which was the leader's when the table was set.
+	Zone []*rpc.ZoneOffset `protobuf:"bytes,5,rep,name=zone,proto3" json:"zone,omitempty"`
+	// The host that it was set from, as a partition's allow_hosts sees it.
+	Host          string `protobuf:"bytes,6,opt,name=host,proto3" json:"host,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Crontab) Reset() {
+	*x = Crontab{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Crontab) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Crontab) ProtoMessage() {}
+
+func (x *Crontab) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Crontab.ProtoReflect.Descriptor instead.
+func (*Crontab) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *Crontab) GetUid() uint32 {
+	if x != nil {
+		return x.Uid
+	}
+	return 0
+}
+
+func (x *Crontab) GetText() []byte {
+	if x != nil {
+		return x.Text
+	}
+	return nil
+}
+
+func (x *Crontab) GetEntries() []*CronEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *Crontab) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Crontab) GetZone() []*rpc.ZoneOffset {
+	if x != nil {
+		return x.Zone
+	}
+	return nil
+}
+
+func (x *Crontab) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+// CronEntry is an entry of a Crontab, with its progress.
+type CronEntry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the user asked for.
+	Entry *rpc.CronEntry `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	// Its unfinished job, or zero while it waits for the leader to queue the next.
+	JobId uint64 `protobuf:"varint,2,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// The time that its latest run was queued for. The next is queued for a later one.
+	Due int64 `protobuf:"varint,3,opt,name=due,proto3" json:"due,omitempty"`
+	// Why its next run was last refused, if it was.
+	Refusal *rpc.Failure `protobuf:"bytes,4,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// When the leader is to try again after that.
+	RetryTime     int64 `protobuf:"varint,5,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CronEntry) Reset() {
+	*x = CronEntry{}
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CronEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CronEntry) ProtoMessage() {}
+
+func (x *CronEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_fsm_v1_state_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CronEntry.ProtoReflect.Descriptor instead.
+func (*CronEntry) Descriptor() ([]byte, []int) {
+	return file_quorate_fsm_v1_state_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *CronEntry) GetEntry() *rpc.CronEntry {
+	if x != nil {
+		return x.Entry
+	}
+	return nil
+}
+
+func (x *CronEntry) GetJobId() uint64 {
+	if x != nil {
+		return x.JobId
+	}
+	return 0
+}
+
+func (x *CronEntry) GetDue() int64 {
+	if x != nil {
+		return x.Due
+	}
+	return 0
+}
+
+func (x *CronEntry) GetRefusal() *rpc.Failure {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
+func (x *CronEntry) GetRetryTime() int64 {
+	if x != nil {
+		return x.RetryTime
+	}
+	return 0
+}
+
 var File_quorate_fsm_v1_state_proto protoreflect.FileDescriptor
 
 const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1cquorate/fsm/v1/control.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x1dquorate/usage/v1/charge.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x1equorate/v1/event_service.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x17quorate/v1/period.proto\x1a\x15quorate/v1/step.proto\"\xac\v\n" +
+	"\x1aquorate/fsm/v1/state.proto\x12\x0equorate.fsm.v1\x1a\x1aquorate/auth/v1/keys.proto\x1a\x1cquorate/fsm/v1/control.proto\x1a\x1aquorate/peer/v1/node.proto\x1a\x1dquorate/usage/v1/charge.proto\x1a\x19quorate/v1/accounts.proto\x1a\x1equorate/v1/admin_service.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/crontab.proto\x1a\x1equorate/v1/event_service.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x1cquorate/v1/job_service.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\x1a\x17quorate/v1/period.proto\x1a\x15quorate/v1/step.proto\"\xe8\v\n" +
 	"\x06Record\x126\n" +
 	"\x06header\x18\x01 \x01(\v2\x16.quorate.fsm.v1.HeaderB\x04\xa8\x9f\x19\x01H\x00R\x06header\x120\n" +
 	"\x04node\x18\x02 \x01(\v2\x14.quorate.fsm.v1.NodeB\x04\xa8\x9f\x19\x01H\x00R\x04node\x120\n" +
@@ -3324,9 +3559,10 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\fended_period\x18\x8d\x01 \x01(\v2\x1b.quorate.fsm.v1.EndedPeriodB\x04\xa8\x9f\x19\x02H\x00R\vendedPeriod\x12G\n" +
 	"\fimported_job\x18\x8e\x01 \x01(\v2\x1b.quorate.fsm.v1.ImportedJobB\x04\xa8\x9f\x19\x02H\x00R\vimportedJob\x12<\n" +
 	"\bdeferred\x18\x12 \x01(\v2\x18.quorate.fsm.v1.DeferredB\x04\xa8\x9f\x19\x02H\x00R\bdeferred\x12<\n" +
-	"\bspending\x18\x13 \x01(\v2\x18.quorate.fsm.v1.SpendingB\x04\xa8\x9f\x19\x02H\x00R\bspending\x122\n" +
+	"\bspending\x18\x13 \x01(\v2\x18.quorate.fsm.v1.SpendingB\x04\xa8\x9f\x19\x02H\x00R\bspending\x12:\n" +
+	"\acrontab\x18\xd2\x01 \x01(\v2\x17.quorate.fsm.v1.CrontabB\x04\xa8\x9f\x19\x02H\x00R\acrontab\x122\n" +
 	"\x06refund\x18\x14 \x01(\v2\x12.quorate.v1.RefundB\x04\xa8\x9f\x19\x02H\x00R\x06refundB\x06\n" +
-	"\x04item\"\xda\b\n" +
+	"\x04item\"\x84\t\n" +
 	"\x06Header\x12-\n" +
 	"\x0fcluster_version\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x0eclusterVersion\x12\x1a\n" +
 	"\x05index\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05index\x12$\n" +
@@ -3355,7 +3591,8 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x10first_node_epoch\x18\x82\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\x0efirstNodeEpoch\x12J\n" +
 	"\x0edeleted_agents\x18\x83\x01 \x03(\v2\x1c.quorate.fsm.v1.DeletedAgentB\x04\xa8\x9f\x19\x02R\rdeletedAgents\x12,\n" +
 	"\x0fusage_reset_due\x18\x11 \x01(\x03B\x04\xa8\x9f\x19\x02R\rusageResetDue\x12.\n" +
-	"\x10usage_reset_time\x18\x12 \x01(\x03B\x04\xa8\x9f\x19\x02R\x0eusageResetTime\"\xf7\x01\n" +
+	"\x10usage_reset_time\x18\x12 \x01(\x03B\x04\xa8\x9f\x19\x02R\x0eusageResetTime\x12(\n" +
+	"\fsubmit_total\x18\xd2\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\vsubmitTotal\"\xf7\x01\n" +
 	"\x05Trust\x12 \n" +
 	"\brevision\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\brevision\x12C\n" +
 	"\vrevocations\x18\x02 \x03(\v2\x1b.quorate.auth.v1.RevocationB\x04\xa8\x9f\x19\x01R\vrevocations\x12.\n" +
@@ -3367,7 +3604,8 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x12\x18\n" +
 	"\x04data\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x01R\x04data\")\n" +
 	"\aTrailer\x12\x1e\n" +
-	"\arecords\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\arecords\"\xde\t\n" +
+	"\arecords\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\arecords\"\x88\n" +
+	"\n" +
 	"\tJobRecord\x12\x14\n" +
 	"\x02id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x12-\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecB\x04\xa8\x9f\x19\x01R\x04spec\x12,\n" +
@@ -3399,7 +3637,8 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\bin_doubt\x18\x18 \x01(\bB\x04\xa8\x9f\x19\x02R\ainDoubt\x12)\n" +
 	"\rdelayed_until\x18\x19 \x01(\x03B\x04\xa8\x9f\x19\x02R\fdelayedUntil\x12P\n" +
 	"\x10environment_diff\x18\x1a \x01(\v2\x1f.quorate.fsm.v1.EnvironmentDiffB\x04\xa8\x9f\x19\x02R\x0fenvironmentDiff\x128\n" +
-	"\x06shared\x18( \x03(\v2\x1a.quorate.fsm.v1.SharedPartB\x04\xa8\x9f\x19\x02R\x06sharedB\x0f\n" +
+	"\x06shared\x18( \x03(\v2\x1a.quorate.fsm.v1.SharedPartB\x04\xa8\x9f\x19\x02R\x06shared\x12(\n" +
+	"\fspecial_exit\x18\xaa\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\vspecialExitB\x0f\n" +
 	"\r_cancelled_by\"x\n" +
 	"\n" +
 	"SharedPart\x122\n" +
@@ -3411,7 +3650,7 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x0fEnvironmentPart\x12\x1c\n" +
 	"\x06offset\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x06offset\x12\x1c\n" +
 	"\x06length\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\x06length\x12\x1a\n" +
-	"\x05added\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x02R\x05added\"\xbe\x04\n" +
+	"\x05added\x18\x03 \x01(\fB\x04\xa8\x9f\x19\x02R\x05added\"\xf2\x04\n" +
 	"\x03Run\x12\x1e\n" +
 	"\aunready\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\aunready\x12\x1e\n" +
 	"\aholding\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aholding\x12/\n" +
@@ -3431,7 +3670,8 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\bdoubtful\x18\f \x01(\bB\x04\xa8\x9f\x19\x01R\bdoubtful\x12)\n" +
 	"\rlowered_after\x18\r \x01(\x03B\x04\xa8\x9f\x19\x02R\floweredAfter\x12*\n" +
 	"\rawaits_prolog\x18\xa0\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\fawaitsProlog\x12*\n" +
-	"\rawaits_epilog\x18\xa1\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\fawaitsEpilog\"\xb8\x01\n" +
+	"\rawaits_epilog\x18\xa1\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\fawaitsEpilog\x122\n" +
+	"\x11completed_resizes\x18\xaa\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x10completedResizes\"\xb8\x01\n" +
 	"\x05Retry\x12\x1c\n" +
 	"\x06counts\x18\x01 \x03(\rB\x04\xa8\x9f\x19\x01R\x06counts\x12'\n" +
 	"\ffailed_nodes\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x01R\vfailedNodes\x12\x16\n" +
@@ -3463,7 +3703,7 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"allocation\x18\x02 \x01(\v2\x16.quorate.v1.AllocationB\x04\xa8\x9f\x19\x01R\n" +
 	"allocation\x12\x1a\n" +
 	"\x05first\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x05first\x122\n" +
-	"\x05phase\x18\x04 \x01(\x0e2\x16.quorate.peer.v1.PhaseB\x04\xa8\x9f\x19\x01R\x05phase\"\xda\a\n" +
+	"\x05phase\x18\x04 \x01(\x0e2\x16.quorate.peer.v1.PhaseB\x04\xa8\x9f\x19\x01R\x05phase\"\x87\b\n" +
 	"\x04Node\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x122\n" +
 	"\x05hello\x18\x02 \x01(\v2\x16.quorate.peer.v1.HelloB\x04\xa8\x9f\x19\x01R\x05hello\x12$\n" +
@@ -3488,7 +3728,8 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\tjoin_time\x18  \x01(\x03B\x04\xa8\x9f\x19\x02R\bjoinTime\x12!\n" +
 	"\tlost_time\x18! \x01(\x03B\x04\xa8\x9f\x19\x02R\blostTime\x121\n" +
 	"\x05fence\x18\" \x01(\v2\x15.quorate.fsm.v1.FenceB\x04\xa8\x9f\x19\x02R\x05fence\x122\n" +
-	"\x05power\x18\x82\x01 \x01(\v2\x15.quorate.v1.NodePowerB\x04\xa8\x9f\x19\x02R\x05power\"s\n" +
+	"\x05power\x18\x82\x01 \x01(\v2\x15.quorate.v1.NodePowerB\x04\xa8\x9f\x19\x02R\x05power\x12+\n" +
+	"\x0elast_busy_time\x18\x83\x01 \x01(\x03B\x04\xa8\x9f\x19\x02R\flastBusyTime\"s\n" +
 	"\x05Fence\x12\x16\n" +
 	"\x03run\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\x03run\x12\x18\n" +
 	"\x04time\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x02R\x04time\x12\x18\n" +
@@ -3542,11 +3783,12 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x05array\x18\x02 \x01(\v2\x15.quorate.fsm.v1.ArrayB\x04\xa8\x9f\x19\x01R\x05array\x12,\n" +
 	"\x05steps\x18\x03 \x03(\v2\x10.quorate.v1.StepB\x04\xa8\x9f\x19\x01R\x05steps\x12&\n" +
 	"\vimported_id\x18\x8c\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\n" +
-	"importedId\"@\n" +
+	"importedId\"Z\n" +
 	"\n" +
 	"Revocation\x12\x16\n" +
 	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x1a\n" +
-	"\x05index\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05index\"\xe6\x01\n" +
+	"\x05index\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05index\x12\x18\n" +
+	"\x04time\x18\x03 \x01(\x03B\x04\xa8\x9f\x19\x02R\x04time\"\xe6\x01\n" +
 	"\bSpending\x12\x1a\n" +
 	"\x05scope\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x05scope\x120\n" +
 	"\aseconds\x18\x02 \x03(\v2\x10.quorate.v1.TresB\x04\xa8\x9f\x19\x02R\aseconds\x12\x18\n" +
@@ -3574,7 +3816,21 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x04cpus\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x02R\x04cpus\x12#\n" +
 	"\n" +
 	"start_time\x18\x05 \x01(\x03B\x04\xa8\x9f\x19\x02R\tstartTime\x12\x1f\n" +
-	"\bend_time\x18\x06 \x01(\x03B\x04\xa8\x9f\x19\x02R\aendTime*\xe1\x01\n" +
+	"\bend_time\x18\x06 \x01(\x03B\x04\xa8\x9f\x19\x02R\aendTime\"\xe4\x01\n" +
+	"\aCrontab\x12\x16\n" +
+	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x03uid\x12\x18\n" +
+	"\x04text\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x02R\x04text\x129\n" +
+	"\aentries\x18\x03 \x03(\v2\x19.quorate.fsm.v1.CronEntryB\x04\xa8\x9f\x19\x02R\aentries\x12 \n" +
+	"\brevision\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x02R\brevision\x120\n" +
+	"\x04zone\x18\x05 \x03(\v2\x16.quorate.v1.ZoneOffsetB\x04\xa8\x9f\x19\x02R\x04zone\x12\x18\n" +
+	"\x04host\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x02R\x04host\"\xcd\x01\n" +
+	"\tCronEntry\x121\n" +
+	"\x05entry\x18\x01 \x01(\v2\x15.quorate.v1.CronEntryB\x04\xa8\x9f\x19\x02R\x05entry\x12\x1b\n" +
+	"\x06job_id\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x02R\x05jobId\x12\x16\n" +
+	"\x03due\x18\x03 \x01(\x03B\x04\xa8\x9f\x19\x02R\x03due\x123\n" +
+	"\arefusal\x18\x04 \x01(\v2\x13.quorate.v1.FailureB\x04\xa8\x9f\x19\x02R\arefusal\x12#\n" +
+	"\n" +
+	"retry_time\x18\x05 \x01(\x03B\x04\xa8\x9f\x19\x02R\tretryTime*\xe1\x01\n" +
 	"\bPartKind\x12\x1f\n" +
 	"\x15PART_KIND_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x02\x12\x19\n" +
 	"\x0fPART_KIND_OWNER\x10\x01\x1a\x04\xa8\x9f\x19\x02\x12\x19\n" +
@@ -3597,7 +3853,7 @@ func file_quorate_fsm_v1_state_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_fsm_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_quorate_fsm_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(PartKind)(0),           // 0: quorate.fsm.v1.PartKind
 	(*Record)(nil),          // 1: quorate.fsm.v1.Record
@@ -3630,37 +3886,41 @@ var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(*ImportedJob)(nil),     // 28: quorate.fsm.v1.ImportedJob
 	(*DeletedAgent)(nil),    // 29: quorate.fsm.v1.DeletedAgent
 	(*GuardedAttempt)(nil),  // 30: quorate.fsm.v1.GuardedAttempt
-	(*rpc.Reservation)(nil), // 31: quorate.v1.Reservation
-	(*rpc.Accounts)(nil),    // 32: quorate.v1.Accounts
-	(*usage.Charge)(nil),    // 33: quorate.usage.v1.Charge
-	(*rpc.Step)(nil),        // 34: quorate.v1.Step
-	(*rpc.Event)(nil),       // 35: quorate.v1.Event
-	(*rpc.Act)(nil),         // 36: quorate.v1.Act
-	(*rpc.Period)(nil),      // 37: quorate.v1.Period
-	(*Deferred)(nil),        // 38: quorate.fsm.v1.Deferred
-	(*rpc.Refund)(nil),      // 39: quorate.v1.Refund
-	(*rpc.Config)(nil),      // 40: quorate.v1.Config
-	(*auth.Revocation)(nil), // 41: quorate.auth.v1.Revocation
-	(*rpc.JobSpec)(nil),     // 42: quorate.v1.JobSpec
-	(*rpc.User)(nil),        // 43: quorate.v1.User
-	(*rpc.TaskRange)(nil),   // 44: quorate.v1.TaskRange
-	(rpc.JobState)(0),       // 45: quorate.v1.JobState
-	(rpc.JobReason)(0),      // 46: quorate.v1.JobReason
-	(*rpc.Attempt)(nil),     // 47: quorate.v1.Attempt
-	(*rpc.JobEvent)(nil),    // 48: quorate.v1.JobEvent
-	(*peer.Stop)(nil),       // 49: quorate.peer.v1.Stop
-	(*rpc.Signal)(nil),      // 50: quorate.v1.Signal
-	(*rpc.Allocation)(nil),  // 51: quorate.v1.Allocation
-	(*peer.AttemptId)(nil),  // 52: quorate.peer.v1.AttemptId
-	(peer.Phase)(0),         // 53: quorate.peer.v1.Phase
-	(*peer.Hello)(nil),      // 54: quorate.peer.v1.Hello
-	(*rpc.NodeMark)(nil),    // 55: quorate.v1.NodeMark
-	(*rpc.Reboot)(nil),      // 56: quorate.v1.Reboot
-	(*rpc.NodePower)(nil),   // 57: quorate.v1.NodePower
-	(*rpc.Failure)(nil),     // 58: quorate.v1.Failure
-	(*rpc.JobResults)(nil),  // 59: quorate.v1.JobResults
-	(*rpc.Submission)(nil),  // 60: quorate.v1.Submission
-	(*rpc.Tres)(nil),        // 61: quorate.v1.Tres
+	(*Crontab)(nil),         // 31: quorate.fsm.v1.Crontab
+	(*CronEntry)(nil),       // 32: quorate.fsm.v1.CronEntry
+	(*rpc.Reservation)(nil), // 33: quorate.v1.Reservation
+	(*rpc.Accounts)(nil),    // 34: quorate.v1.Accounts
+	(*usage.Charge)(nil),    // 35: quorate.usage.v1.Charge
+	(*rpc.Step)(nil),        // 36: quorate.v1.Step
+	(*rpc.Event)(nil),       // 37: quorate.v1.Event
+	(*rpc.Act)(nil),         // 38: quorate.v1.Act
+	(*rpc.Period)(nil),      // 39: quorate.v1.Period
+	(*Deferred)(nil),        // 40: quorate.fsm.v1.Deferred
+	(*rpc.Refund)(nil),      // 41: quorate.v1.Refund
+	(*rpc.Config)(nil),      // 42: quorate.v1.Config
+	(*auth.Revocation)(nil), // 43: quorate.auth.v1.Revocation
+	(*rpc.JobSpec)(nil),     // 44: quorate.v1.JobSpec
+	(*rpc.User)(nil),        // 45: quorate.v1.User
+	(*rpc.TaskRange)(nil),   // 46: quorate.v1.TaskRange
+	(rpc.JobState)(0),       // 47: quorate.v1.JobState
+	(rpc.JobReason)(0),      // 48: quorate.v1.JobReason
+	(*rpc.Attempt)(nil),     // 49: quorate.v1.Attempt
+	(*rpc.JobEvent)(nil),    // 50: quorate.v1.JobEvent
+	(*peer.Stop)(nil),       // 51: quorate.peer.v1.Stop
+	(*rpc.Signal)(nil),      // 52: quorate.v1.Signal
+	(*rpc.Allocation)(nil),  // 53: quorate.v1.Allocation
+	(*peer.AttemptId)(nil),  // 54: quorate.peer.v1.AttemptId
+	(peer.Phase)(0),         // 55: quorate.peer.v1.Phase
+	(*peer.Hello)(nil),      // 56: quorate.peer.v1.Hello
+	(*rpc.NodeMark)(nil),    // 57: quorate.v1.NodeMark
+	(*rpc.Reboot)(nil),      // 58: quorate.v1.Reboot
+	(*rpc.NodePower)(nil),   // 59: quorate.v1.NodePower
+	(*rpc.Failure)(nil),     // 60: quorate.v1.Failure
+	(*rpc.JobResults)(nil),  // 61: quorate.v1.JobResults
+	(*rpc.Submission)(nil),  // 62: quorate.v1.Submission
+	(*rpc.Tres)(nil),        // 63: quorate.v1.Tres
+	(*rpc.ZoneOffset)(nil),  // 64: quorate.v1.ZoneOffset
+	(*rpc.CronEntry)(nil),   // 65: quorate.v1.CronEntry
 }
 var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	2,  // 0: quorate.fsm.v1.Record.header:type_name -> quorate.fsm.v1.Header
@@ -3669,77 +3929,82 @@ var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	13, // 3: quorate.fsm.v1.Record.array:type_name -> quorate.fsm.v1.Array
 	6,  // 4: quorate.fsm.v1.Record.job:type_name -> quorate.fsm.v1.JobRecord
 	14, // 5: quorate.fsm.v1.Record.assignment:type_name -> quorate.fsm.v1.Assignment
-	31, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
+	33, // 6: quorate.fsm.v1.Record.reservation:type_name -> quorate.v1.Reservation
 	22, // 7: quorate.fsm.v1.Record.answer:type_name -> quorate.fsm.v1.Answer
 	19, // 8: quorate.fsm.v1.Record.user_outcomes:type_name -> quorate.fsm.v1.UserOutcomes
 	5,  // 9: quorate.fsm.v1.Record.trailer:type_name -> quorate.fsm.v1.Trailer
-	32, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
-	33, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.usage.v1.Charge
-	34, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
-	35, // 13: quorate.fsm.v1.Record.event:type_name -> quorate.v1.Event
+	34, // 10: quorate.fsm.v1.Record.accounts:type_name -> quorate.v1.Accounts
+	35, // 11: quorate.fsm.v1.Record.charge:type_name -> quorate.usage.v1.Charge
+	36, // 12: quorate.fsm.v1.Record.step:type_name -> quorate.v1.Step
+	37, // 13: quorate.fsm.v1.Record.event:type_name -> quorate.v1.Event
 	25, // 14: quorate.fsm.v1.Record.revocation:type_name -> quorate.fsm.v1.Revocation
 	30, // 15: quorate.fsm.v1.Record.guarded_attempt:type_name -> quorate.fsm.v1.GuardedAttempt
-	36, // 16: quorate.fsm.v1.Record.audit_record:type_name -> quorate.v1.Act
+	38, // 16: quorate.fsm.v1.Record.audit_record:type_name -> quorate.v1.Act
 	4,  // 17: quorate.fsm.v1.Record.piece:type_name -> quorate.fsm.v1.Piece
-	37, // 18: quorate.fsm.v1.Record.period:type_name -> quorate.v1.Period
+	39, // 18: quorate.fsm.v1.Record.period:type_name -> quorate.v1.Period
 	27, // 19: quorate.fsm.v1.Record.ended_period:type_name -> quorate.fsm.v1.EndedPeriod
 	28, // 20: quorate.fsm.v1.Record.imported_job:type_name -> quorate.fsm.v1.ImportedJob
-	38, // 21: quorate.fsm.v1.Record.deferred:type_name -> quorate.fsm.v1.Deferred
+	40, // 21: quorate.fsm.v1.Record.deferred:type_name -> quorate.fsm.v1.Deferred
 	26, // 22: quorate.fsm.v1.Record.spending:type_name -> quorate.fsm.v1.Spending
-	39, // 23: quorate.fsm.v1.Record.refund:type_name -> quorate.v1.Refund
-	40, // 24: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
-	3,  // 25: quorate.fsm.v1.Header.trust:type_name -> quorate.fsm.v1.Trust
-	29, // 26: quorate.fsm.v1.Header.deleted_agents:type_name -> quorate.fsm.v1.DeletedAgent
-	41, // 27: quorate.fsm.v1.Trust.revocations:type_name -> quorate.auth.v1.Revocation
-	42, // 28: quorate.fsm.v1.JobRecord.spec:type_name -> quorate.v1.JobSpec
-	43, // 29: quorate.fsm.v1.JobRecord.owner:type_name -> quorate.v1.User
-	44, // 30: quorate.fsm.v1.JobRecord.tasks:type_name -> quorate.v1.TaskRange
-	45, // 31: quorate.fsm.v1.JobRecord.state:type_name -> quorate.v1.JobState
-	46, // 32: quorate.fsm.v1.JobRecord.end_reason:type_name -> quorate.v1.JobReason
-	46, // 33: quorate.fsm.v1.JobRecord.hold:type_name -> quorate.v1.JobReason
-	47, // 34: quorate.fsm.v1.JobRecord.attempts:type_name -> quorate.v1.Attempt
-	48, // 35: quorate.fsm.v1.JobRecord.events:type_name -> quorate.v1.JobEvent
-	10, // 36: quorate.fsm.v1.JobRecord.run:type_name -> quorate.fsm.v1.Run
-	11, // 37: quorate.fsm.v1.JobRecord.retry:type_name -> quorate.fsm.v1.Retry
-	12, // 38: quorate.fsm.v1.JobRecord.claim:type_name -> quorate.fsm.v1.Claim
-	8,  // 39: quorate.fsm.v1.JobRecord.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
-	7,  // 40: quorate.fsm.v1.JobRecord.shared:type_name -> quorate.fsm.v1.SharedPart
-	0,  // 41: quorate.fsm.v1.SharedPart.kind:type_name -> quorate.fsm.v1.PartKind
-	9,  // 42: quorate.fsm.v1.EnvironmentDiff.parts:type_name -> quorate.fsm.v1.EnvironmentPart
-	49, // 43: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
-	50, // 44: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
-	46, // 45: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
-	51, // 46: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
-	52, // 47: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
-	44, // 48: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
-	51, // 49: quorate.fsm.v1.Assignment.allocation:type_name -> quorate.v1.Allocation
-	53, // 50: quorate.fsm.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
-	54, // 51: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
-	55, // 52: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
-	55, // 53: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
-	55, // 54: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
-	17, // 55: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
-	18, // 56: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
-	56, // 57: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
-	16, // 58: quorate.fsm.v1.Node.fence:type_name -> quorate.fsm.v1.Fence
-	57, // 59: quorate.fsm.v1.Node.power:type_name -> quorate.v1.NodePower
-	20, // 60: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
-	23, // 61: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
-	58, // 62: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
-	59, // 63: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
-	31, // 64: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
-	60, // 65: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
-	39, // 66: quorate.fsm.v1.Result.refunds:type_name -> quorate.v1.Refund
-	6,  // 67: quorate.fsm.v1.ArchiveRecord.job:type_name -> quorate.fsm.v1.JobRecord
-	13, // 68: quorate.fsm.v1.ArchiveRecord.array:type_name -> quorate.fsm.v1.Array
-	34, // 69: quorate.fsm.v1.ArchiveRecord.steps:type_name -> quorate.v1.Step
-	61, // 70: quorate.fsm.v1.Spending.seconds:type_name -> quorate.v1.Tres
-	37, // 71: quorate.fsm.v1.EndedPeriod.period:type_name -> quorate.v1.Period
-	72, // [72:72] is the sub-list for method output_type
-	72, // [72:72] is the sub-list for method input_type
-	72, // [72:72] is the sub-list for extension type_name
-	72, // [72:72] is the sub-list for extension extendee
-	0,  // [0:72] is the sub-list for field type_name
+	31, // 23: quorate.fsm.v1.Record.crontab:type_name -> quorate.fsm.v1.Crontab
+	41, // 24: quorate.fsm.v1.Record.refund:type_name -> quorate.v1.Refund
+	42, // 25: quorate.fsm.v1.Header.config:type_name -> quorate.v1.Config
+	3,  // 26: quorate.fsm.v1.Header.trust:type_name -> quorate.fsm.v1.Trust
+	29, // 27: quorate.fsm.v1.Header.deleted_agents:type_name -> quorate.fsm.v1.DeletedAgent
+	43, // 28: quorate.fsm.v1.Trust.revocations:type_name -> quorate.auth.v1.Revocation
+	44, // 29: quorate.fsm.v1.JobRecord.spec:type_name -> quorate.v1.JobSpec
+	45, // 30: quorate.fsm.v1.JobRecord.owner:type_name -> quorate.v1.User
+	46, // 31: quorate.fsm.v1.JobRecord.tasks:type_name -> quorate.v1.TaskRange
+	47, // 32: quorate.fsm.v1.JobRecord.state:type_name -> quorate.v1.JobState
+	48, // 33: quorate.fsm.v1.JobRecord.end_reason:type_name -> quorate.v1.JobReason
+	48, // 34: quorate.fsm.v1.JobRecord.hold:type_name -> quorate.v1.JobReason
+	49, // 35: quorate.fsm.v1.JobRecord.attempts:type_name -> quorate.v1.Attempt
+	50, // 36: quorate.fsm.v1.JobRecord.events:type_name -> quorate.v1.JobEvent
+	10, // 37: quorate.fsm.v1.JobRecord.run:type_name -> quorate.fsm.v1.Run
+	11, // 38: quorate.fsm.v1.JobRecord.retry:type_name -> quorate.fsm.v1.Retry
+	12, // 39: quorate.fsm.v1.JobRecord.claim:type_name -> quorate.fsm.v1.Claim
+	8,  // 40: quorate.fsm.v1.JobRecord.environment_diff:type_name -> quorate.fsm.v1.EnvironmentDiff
+	7,  // 41: quorate.fsm.v1.JobRecord.shared:type_name -> quorate.fsm.v1.SharedPart
+	0,  // 42: quorate.fsm.v1.SharedPart.kind:type_name -> quorate.fsm.v1.PartKind
+	9,  // 43: quorate.fsm.v1.EnvironmentDiff.parts:type_name -> quorate.fsm.v1.EnvironmentPart
+	51, // 44: quorate.fsm.v1.Run.stop:type_name -> quorate.peer.v1.Stop
+	52, // 45: quorate.fsm.v1.Run.signals:type_name -> quorate.v1.Signal
+	48, // 46: quorate.fsm.v1.Run.end_reason:type_name -> quorate.v1.JobReason
+	53, // 47: quorate.fsm.v1.Claim.allocations:type_name -> quorate.v1.Allocation
+	54, // 48: quorate.fsm.v1.Claim.victims:type_name -> quorate.peer.v1.AttemptId
+	46, // 49: quorate.fsm.v1.Array.span:type_name -> quorate.v1.TaskRange
+	53, // 50: quorate.fsm.v1.Assignment.allocation:type_name -> quorate.v1.Allocation
+	55, // 51: quorate.fsm.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
+	56, // 52: quorate.fsm.v1.Node.hello:type_name -> quorate.peer.v1.Hello
+	57, // 53: quorate.fsm.v1.Node.drain:type_name -> quorate.v1.NodeMark
+	57, // 54: quorate.fsm.v1.Node.down:type_name -> quorate.v1.NodeMark
+	57, // 55: quorate.fsm.v1.Node.given_up:type_name -> quorate.v1.NodeMark
+	17, // 56: quorate.fsm.v1.Node.failed_launches:type_name -> quorate.fsm.v1.FailedLaunch
+	18, // 57: quorate.fsm.v1.Node.quick_deaths:type_name -> quorate.fsm.v1.QuickDeath
+	58, // 58: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
+	16, // 59: quorate.fsm.v1.Node.fence:type_name -> quorate.fsm.v1.Fence
+	59, // 60: quorate.fsm.v1.Node.power:type_name -> quorate.v1.NodePower
+	20, // 61: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
+	23, // 62: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
+	60, // 63: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
+	61, // 64: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
+	33, // 65: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
+	62, // 66: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
+	41, // 67: quorate.fsm.v1.Result.refunds:type_name -> quorate.v1.Refund
+	6,  // 68: quorate.fsm.v1.ArchiveRecord.job:type_name -> quorate.fsm.v1.JobRecord
+	13, // 69: quorate.fsm.v1.ArchiveRecord.array:type_name -> quorate.fsm.v1.Array
+	36, // 70: quorate.fsm.v1.ArchiveRecord.steps:type_name -> quorate.v1.Step
+	63, // 71: quorate.fsm.v1.Spending.seconds:type_name -> quorate.v1.Tres
+	39, // 72: quorate.fsm.v1.EndedPeriod.period:type_name -> quorate.v1.Period
+	32, // 73: quorate.fsm.v1.Crontab.entries:type_name -> quorate.fsm.v1.CronEntry
+	64, // 74: quorate.fsm.v1.Crontab.zone:type_name -> quorate.v1.ZoneOffset
+	65, // 75: quorate.fsm.v1.CronEntry.entry:type_name -> quorate.v1.CronEntry
+	60, // 76: quorate.fsm.v1.CronEntry.refusal:type_name -> quorate.v1.Failure
+	77, // [77:77] is the sub-list for method output_type
+	77, // [77:77] is the sub-list for method input_type
+	77, // [77:77] is the sub-list for extension type_name
+	77, // [77:77] is the sub-list for extension extendee
+	0,  // [0:77] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_state_proto_init() }
@@ -3772,6 +4037,7 @@ func file_quorate_fsm_v1_state_proto_init() {
 		(*Record_ImportedJob)(nil),
 		(*Record_Deferred)(nil),
 		(*Record_Spending)(nil),
+		(*Record_Crontab)(nil),
 		(*Record_Refund)(nil),
 	}
 	file_quorate_fsm_v1_state_proto_msgTypes[5].OneofWrappers = []any{}
@@ -3782,7 +4048,7 @@ func file_quorate_fsm_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_fsm_v1_state_proto_rawDesc), len(file_quorate_fsm_v1_state_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   30,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -436,7 +436,9 @@ type ListBalancesRequest struct {
 	// those, the qualities of service that they allow, and those of the partitions.
 	User string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
 	// Leave out those that have no allowance.
-	Limited       bool `protobuf:"varint,3,opt,name=limited,proto3" json:"limited,omitempty"`
+	Limited bool `protobuf:"varint,3,opt,name=limited,proto3" json:"limited,omitempty"`
+	// Also say what the unfinished jobs of each count for against its quotas.
+	InUse         bool `protobuf:"varint,170,opt,name=in_use,json=inUse,proto3" json:"in_use,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -488,6 +490,13 @@ func (x *ListBalancesRequest) GetUser() string {
 func (x *ListBalancesRequest) GetLimited() bool {
 	if x != nil {
 		return x.Limited
+	}
+	return false
+}
+
+func (x *ListBalancesRequest) GetInUse() bool {
+	if x != nil {
+		return x.InUse
 	}
 	return false
 }
@@ -1393,12 +1402,13 @@ const file_quorate_v1_accounting_service_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"g\n" +
 	"\x12ListSharesResponse\x12)\n" +
 	"\x06shares\x18\x01 \x03(\v2\x11.quorate.v1.ShareR\x06shares\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"b\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"z\n" +
 	"\x13ListBalancesRequest\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x01 \x01(\tR\tpageToken\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x18\n" +
-	"\alimited\x18\x03 \x01(\bR\alimited\"\x9d\x01\n" +
+	"\alimited\x18\x03 \x01(\bR\alimited\x12\x16\n" +
+	"\x06in_use\x18\xaa\x01 \x01(\bR\x05inUse\"\x9d\x01\n" +
 	"\x14ListBalancesResponse\x12/\n" +
 	"\bbalances\x18\x01 \x03(\v2\x13.quorate.v1.BalanceR\bbalances\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +

@@ -1198,7 +1198,13 @@ type Balance struct {
 	// Resources times the seconds that its running jobs have left.
 	RunningSeconds []*Tres `protobuf:"bytes,6,rep,name=running_seconds,json=runningSeconds,proto3" json:"running_seconds,omitempty"`
 	// One for each of its limits on minutes, and then for each of its grants in order of time.
-	Allowances    []*Allowance `protobuf:"bytes,7,rep,name=allowances,proto3" json:"allowances,omitempty"`
+	Allowances []*Allowance `protobuf:"bytes,7,rep,name=allowances,proto3" json:"allowances,omitempty"`
+	// With in_use: what its unfinished jobs count for against its group quota.
+	InUse *QuotaUse `protobuf:"bytes,170,opt,name=in_use,json=inUse,proto3" json:"in_use,omitempty"`
+	// With in_use, for a quality of service: the same for each account that has such jobs, in order of name.
+	ByAccount []*QuotaUse `protobuf:"bytes,171,rep,name=by_account,json=byAccount,proto3" json:"by_account,omitempty"`
+	// Likewise for each user, in order of uid.
+	ByUser        []*QuotaUse `protobuf:"bytes,172,rep,name=by_user,json=byUser,proto3" json:"by_user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1282,6 +1288,109 @@ func (x *Balance) GetAllowances() []*Allowance {
 	return nil
 }
 
+func (x *Balance) GetInUse() *QuotaUse {
+	if x != nil {
+		return x.InUse
+	}
+	return nil
+}
+
+func (x *Balance) GetByAccount() []*QuotaUse {
+	if x != nil {
+		return x.ByAccount
+	}
+	return nil
+}
+
+func (x *Balance) GetByUser() []*QuotaUse {
+	if x != nil {
+		return x.ByUser
+	}
+	return nil
+}
+
+// QuotaUse is what some unfinished jobs count for against a Quota.
+type QuotaUse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The account or the user, if they are only those of one.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// That user's id.
+	Uid uint32 `protobuf:"varint,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	// Jobs that hold resources.
+	RunningJobs uint64 `protobuf:"varint,3,opt,name=running_jobs,json=runningJobs,proto3" json:"running_jobs,omitempty"`
+	// Unfinished jobs, counting each task of an array.
+	SubmittedJobs uint64 `protobuf:"varint,4,opt,name=submitted_jobs,json=submittedJobs,proto3" json:"submitted_jobs,omitempty"`
+	// What they hold, in order of name.
+	Held          []*Tres `protobuf:"bytes,5,rep,name=held,proto3" json:"held,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QuotaUse) Reset() {
+	*x = QuotaUse{}
+	mi := &file_quorate_v1_accounts_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QuotaUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QuotaUse) ProtoMessage() {}
+
+func (x *QuotaUse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_accounts_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QuotaUse.ProtoReflect.Descriptor instead.
+func (*QuotaUse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *QuotaUse) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *QuotaUse) GetUid() uint32 {
+	if x != nil {
+		return x.Uid
+	}
+	return 0
+}
+
+func (x *QuotaUse) GetRunningJobs() uint64 {
+	if x != nil {
+		return x.RunningJobs
+	}
+	return 0
+}
+
+func (x *QuotaUse) GetSubmittedJobs() uint64 {
+	if x != nil {
+		return x.SubmittedJobs
+	}
+	return 0
+}
+
+func (x *QuotaUse) GetHeld() []*Tres {
+	if x != nil {
+		return x.Held
+	}
+	return nil
+}
+
 // Allowance is one limit on minutes, or one grant. Its amounts are the resource times seconds.
 type Allowance struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1307,7 +1416,7 @@ type Allowance struct {
 
 func (x *Allowance) Reset() {
 	*x = Allowance{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[12]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1319,7 +1428,7 @@ func (x *Allowance) String() string {
 func (*Allowance) ProtoMessage() {}
 
 func (x *Allowance) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[12]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1332,7 +1441,7 @@ func (x *Allowance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allowance.ProtoReflect.Descriptor instead.
 func (*Allowance) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{12}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Allowance) GetTres() string {
@@ -1416,7 +1525,7 @@ type Refund struct {
 
 func (x *Refund) Reset() {
 	*x = Refund{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[13]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1428,7 +1537,7 @@ func (x *Refund) String() string {
 func (*Refund) ProtoMessage() {}
 
 func (x *Refund) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[13]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1441,7 +1550,7 @@ func (x *Refund) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refund.ProtoReflect.Descriptor instead.
 func (*Refund) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{13}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Refund) GetJobId() uint64 {
@@ -1513,7 +1622,7 @@ type UserLevel struct {
 
 func (x *UserLevel) Reset() {
 	*x = UserLevel{}
-	mi := &file_quorate_v1_accounts_proto_msgTypes[14]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1525,7 +1634,7 @@ func (x *UserLevel) String() string {
 func (*UserLevel) ProtoMessage() {}
 
 func (x *UserLevel) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_accounts_proto_msgTypes[14]
+	mi := &file_quorate_v1_accounts_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1538,7 +1647,7 @@ func (x *UserLevel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UserLevel.ProtoReflect.Descriptor instead.
 func (*UserLevel) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{14}
+	return file_quorate_v1_accounts_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *UserLevel) GetUser() string {
@@ -1669,7 +1778,7 @@ const file_quorate_v1_accounts_proto_rawDesc = "" +
 	"\x05usage\x18\x06 \x01(\x01R\x05usage\x12%\n" +
 	"\x0eusage_fraction\x18\a \x01(\x01R\rusageFraction\x12\x12\n" +
 	"\x04rank\x18\b \x01(\rR\x04rank\x12\x16\n" +
-	"\x06factor\x18\t \x01(\x01R\x06factor\"\x90\x02\n" +
+	"\x06factor\x18\t \x01(\x01R\x06factor\"\xa4\x03\n" +
 	"\aBalance\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1c\n" +
@@ -1679,7 +1788,17 @@ const file_quorate_v1_accounts_proto_rawDesc = "" +
 	"\x0frunning_seconds\x18\x06 \x03(\v2\x10.quorate.v1.TresR\x0erunningSeconds\x125\n" +
 	"\n" +
 	"allowances\x18\a \x03(\v2\x15.quorate.v1.AllowanceR\n" +
-	"allowances\"\xd5\x02\n" +
+	"allowances\x12,\n" +
+	"\x06in_use\x18\xaa\x01 \x01(\v2\x14.quorate.v1.QuotaUseR\x05inUse\x124\n" +
+	"\n" +
+	"by_account\x18\xab\x01 \x03(\v2\x14.quorate.v1.QuotaUseR\tbyAccount\x12.\n" +
+	"\aby_user\x18\xac\x01 \x03(\v2\x14.quorate.v1.QuotaUseR\x06byUser\"\xa0\x01\n" +
+	"\bQuotaUse\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\rR\x03uid\x12!\n" +
+	"\frunning_jobs\x18\x03 \x01(\x04R\vrunningJobs\x12%\n" +
+	"\x0esubmitted_jobs\x18\x04 \x01(\x04R\rsubmittedJobs\x12$\n" +
+	"\x04held\x18\x05 \x03(\v2\x10.quorate.v1.TresR\x04held\"\xd5\x02\n" +
 	"\tAllowance\x12\x12\n" +
 	"\x04tres\x18\x01 \x01(\tR\x04tres\x12#\n" +
 	"\rlimit_seconds\x18\x02 \x01(\x04R\flimitSeconds\x12#\n" +
@@ -1721,7 +1840,7 @@ func file_quorate_v1_accounts_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_accounts_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_v1_accounts_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_quorate_v1_accounts_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_quorate_v1_accounts_proto_goTypes = []any{
 	(AdminLevel)(0),               // 0: quorate.v1.AdminLevel
 	(*Accounts)(nil),              // 1: quorate.v1.Accounts
@@ -1736,58 +1855,63 @@ var file_quorate_v1_accounts_proto_goTypes = []any{
 	(*AccountChanges)(nil),        // 10: quorate.v1.AccountChanges
 	(*Share)(nil),                 // 11: quorate.v1.Share
 	(*Balance)(nil),               // 12: quorate.v1.Balance
-	(*Allowance)(nil),             // 13: quorate.v1.Allowance
-	(*Refund)(nil),                // 14: quorate.v1.Refund
-	(*UserLevel)(nil),             // 15: quorate.v1.UserLevel
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(PreemptMode)(0),              // 17: quorate.v1.PreemptMode
-	(*Tres)(nil),                  // 18: quorate.v1.Tres
-	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
+	(*QuotaUse)(nil),              // 13: quorate.v1.QuotaUse
+	(*Allowance)(nil),             // 14: quorate.v1.Allowance
+	(*Refund)(nil),                // 15: quorate.v1.Refund
+	(*UserLevel)(nil),             // 16: quorate.v1.UserLevel
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(PreemptMode)(0),              // 18: quorate.v1.PreemptMode
+	(*Tres)(nil),                  // 19: quorate.v1.Tres
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
 }
 var file_quorate_v1_accounts_proto_depIdxs = []int32{
 	4,  // 0: quorate.v1.Accounts.accounts:type_name -> quorate.v1.Account
 	5,  // 1: quorate.v1.Accounts.associations:type_name -> quorate.v1.Association
 	7,  // 2: quorate.v1.Accounts.qos:type_name -> quorate.v1.Qos
 	3,  // 3: quorate.v1.Accounts.deleted_accounts:type_name -> quorate.v1.DeletedAccount
-	15, // 4: quorate.v1.Accounts.user_levels:type_name -> quorate.v1.UserLevel
+	16, // 4: quorate.v1.Accounts.user_levels:type_name -> quorate.v1.UserLevel
 	2,  // 5: quorate.v1.Accounts.grants:type_name -> quorate.v1.Grant
-	16, // 6: quorate.v1.Grant.start_time:type_name -> google.protobuf.Timestamp
-	16, // 7: quorate.v1.Grant.end_time:type_name -> google.protobuf.Timestamp
+	17, // 6: quorate.v1.Grant.start_time:type_name -> google.protobuf.Timestamp
+	17, // 7: quorate.v1.Grant.end_time:type_name -> google.protobuf.Timestamp
 	6,  // 8: quorate.v1.Account.terms:type_name -> quorate.v1.Terms
 	6,  // 9: quorate.v1.Association.terms:type_name -> quorate.v1.Terms
 	8,  // 10: quorate.v1.Terms.group:type_name -> quorate.v1.Quota
 	8,  // 11: quorate.v1.Terms.per_user:type_name -> quorate.v1.Quota
 	9,  // 12: quorate.v1.Terms.per_job:type_name -> quorate.v1.JobCap
-	17, // 13: quorate.v1.Qos.preempt_mode:type_name -> quorate.v1.PreemptMode
+	18, // 13: quorate.v1.Qos.preempt_mode:type_name -> quorate.v1.PreemptMode
 	8,  // 14: quorate.v1.Qos.group:type_name -> quorate.v1.Quota
 	8,  // 15: quorate.v1.Qos.per_user:type_name -> quorate.v1.Quota
 	8,  // 16: quorate.v1.Qos.per_account:type_name -> quorate.v1.Quota
 	9,  // 17: quorate.v1.Qos.per_job:type_name -> quorate.v1.JobCap
-	18, // 18: quorate.v1.Qos.least_per_job:type_name -> quorate.v1.Tres
-	19, // 19: quorate.v1.Qos.preempt_exempt_time:type_name -> google.protobuf.Duration
-	18, // 20: quorate.v1.Quota.other:type_name -> quorate.v1.Tres
-	18, // 21: quorate.v1.Quota.running_minutes:type_name -> quorate.v1.Tres
-	18, // 22: quorate.v1.Quota.minutes:type_name -> quorate.v1.Tres
-	19, // 23: quorate.v1.JobCap.wall_time:type_name -> google.protobuf.Duration
-	18, // 24: quorate.v1.JobCap.other:type_name -> quorate.v1.Tres
-	18, // 25: quorate.v1.JobCap.per_node:type_name -> quorate.v1.Tres
-	18, // 26: quorate.v1.JobCap.minutes:type_name -> quorate.v1.Tres
+	19, // 18: quorate.v1.Qos.least_per_job:type_name -> quorate.v1.Tres
+	20, // 19: quorate.v1.Qos.preempt_exempt_time:type_name -> google.protobuf.Duration
+	19, // 20: quorate.v1.Quota.other:type_name -> quorate.v1.Tres
+	19, // 21: quorate.v1.Quota.running_minutes:type_name -> quorate.v1.Tres
+	19, // 22: quorate.v1.Quota.minutes:type_name -> quorate.v1.Tres
+	20, // 23: quorate.v1.JobCap.wall_time:type_name -> google.protobuf.Duration
+	19, // 24: quorate.v1.JobCap.other:type_name -> quorate.v1.Tres
+	19, // 25: quorate.v1.JobCap.per_node:type_name -> quorate.v1.Tres
+	19, // 26: quorate.v1.JobCap.minutes:type_name -> quorate.v1.Tres
 	1,  // 27: quorate.v1.AccountChanges.put:type_name -> quorate.v1.Accounts
 	1,  // 28: quorate.v1.AccountChanges.delete:type_name -> quorate.v1.Accounts
 	1,  // 29: quorate.v1.AccountChanges.reset_usage:type_name -> quorate.v1.Accounts
-	18, // 30: quorate.v1.Balance.spent_seconds:type_name -> quorate.v1.Tres
-	18, // 31: quorate.v1.Balance.running_seconds:type_name -> quorate.v1.Tres
-	13, // 32: quorate.v1.Balance.allowances:type_name -> quorate.v1.Allowance
-	2,  // 33: quorate.v1.Allowance.grant:type_name -> quorate.v1.Grant
-	16, // 34: quorate.v1.Allowance.reset_time:type_name -> google.protobuf.Timestamp
-	19, // 35: quorate.v1.Allowance.half_life:type_name -> google.protobuf.Duration
-	16, // 36: quorate.v1.Refund.time:type_name -> google.protobuf.Timestamp
-	0,  // 37: quorate.v1.UserLevel.level:type_name -> quorate.v1.AdminLevel
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	19, // 30: quorate.v1.Balance.spent_seconds:type_name -> quorate.v1.Tres
+	19, // 31: quorate.v1.Balance.running_seconds:type_name -> quorate.v1.Tres
+	14, // 32: quorate.v1.Balance.allowances:type_name -> quorate.v1.Allowance
+	13, // 33: quorate.v1.Balance.in_use:type_name -> quorate.v1.QuotaUse
+	13, // 34: quorate.v1.Balance.by_account:type_name -> quorate.v1.QuotaUse
+	13, // 35: quorate.v1.Balance.by_user:type_name -> quorate.v1.QuotaUse
+	19, // 36: quorate.v1.QuotaUse.held:type_name -> quorate.v1.Tres
+	2,  // 37: quorate.v1.Allowance.grant:type_name -> quorate.v1.Grant
+	17, // 38: quorate.v1.Allowance.reset_time:type_name -> google.protobuf.Timestamp
+	20, // 39: quorate.v1.Allowance.half_life:type_name -> google.protobuf.Duration
+	17, // 40: quorate.v1.Refund.time:type_name -> google.protobuf.Timestamp
+	0,  // 41: quorate.v1.UserLevel.level:type_name -> quorate.v1.AdminLevel
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_accounts_proto_init() }
@@ -1808,7 +1932,7 @@ func file_quorate_v1_accounts_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_accounts_proto_rawDesc), len(file_quorate_v1_accounts_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -175,7 +175,9 @@ type GetStatusResponse struct {
 	AgentVersions []*AgentVersion `protobuf:"bytes,9,rep,name=agent_versions,json=agentVersions,proto3" json:"agent_versions,omitempty"`
 	// A host list of the nodes that cannot reach most of their witnesses. They would kill their jobs in an
 	// outage of the controllers that lasts for node_timeout.
-	NodesAtRisk   string `protobuf:"bytes,15,opt,name=nodes_at_risk,json=nodesAtRisk,proto3" json:"nodes_at_risk,omitempty"`
+	NodesAtRisk string `protobuf:"bytes,15,opt,name=nodes_at_risk,json=nodesAtRisk,proto3" json:"nodes_at_risk,omitempty"`
+	// The certificate of the cluster's authority, as PEM, by which a program checks a controller at its remote_address.
+	Authority     string `protobuf:"bytes,40,opt,name=authority,proto3" json:"authority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -283,6 +285,13 @@ func (x *GetStatusResponse) GetAgentVersions() []*AgentVersion {
 func (x *GetStatusResponse) GetNodesAtRisk() string {
 	if x != nil {
 		return x.NodesAtRisk
+	}
+	return ""
+}
+
+func (x *GetStatusResponse) GetAuthority() string {
+	if x != nil {
+		return x.Authority
 	}
 	return ""
 }
@@ -1844,6 +1853,400 @@ func (x *UpdatePartitionResponse) GetRevision() uint64 {
 	return 0
 }
 
+// CreatePartitionRequest is a new partition.
+type CreatePartitionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes a repeat of this call harmless.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The partition's name.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Its other keys, as in UpdatePartitionRequest.
+	Keys          string `protobuf:"bytes,3,opt,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreatePartitionRequest) Reset() {
+	*x = CreatePartitionRequest{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreatePartitionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreatePartitionRequest) ProtoMessage() {}
+
+func (x *CreatePartitionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreatePartitionRequest.ProtoReflect.Descriptor instead.
+func (*CreatePartitionRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *CreatePartitionRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *CreatePartitionRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CreatePartitionRequest) GetKeys() string {
+	if x != nil {
+		return x.Keys
+	}
+	return ""
+}
+
+// CreatePartitionResponse confirms a new cluster document.
+type CreatePartitionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its revision.
+	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreatePartitionResponse) Reset() {
+	*x = CreatePartitionResponse{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreatePartitionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreatePartitionResponse) ProtoMessage() {}
+
+func (x *CreatePartitionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreatePartitionResponse.ProtoReflect.Descriptor instead.
+func (*CreatePartitionResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *CreatePartitionResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+// DeletePartitionRequest names a partition.
+type DeletePartitionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes a repeat of this call harmless.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The partition's name.
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeletePartitionRequest) Reset() {
+	*x = DeletePartitionRequest{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeletePartitionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeletePartitionRequest) ProtoMessage() {}
+
+func (x *DeletePartitionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeletePartitionRequest.ProtoReflect.Descriptor instead.
+func (*DeletePartitionRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *DeletePartitionRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *DeletePartitionRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// DeletePartitionResponse confirms a new cluster document.
+type DeletePartitionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its revision.
+	Revision      uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeletePartitionResponse) Reset() {
+	*x = DeletePartitionResponse{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeletePartitionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeletePartitionResponse) ProtoMessage() {}
+
+func (x *DeletePartitionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeletePartitionResponse.ProtoReflect.Descriptor instead.
+func (*DeletePartitionResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *DeletePartitionResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+// ListLicensesRequest asks for every licence.
+type ListLicensesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next_page_token of the response before.
+	PageToken     string `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLicensesRequest) Reset() {
+	*x = ListLicensesRequest{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLicensesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLicensesRequest) ProtoMessage() {}
+
+func (x *ListLicensesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLicensesRequest.ProtoReflect.Descriptor instead.
+func (*ListLicensesRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *ListLicensesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// ListLicensesResponse holds every licence.
+type ListLicensesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The licences.
+	Licenses []*LicenseUse `protobuf:"bytes,1,rep,name=licenses,proto3" json:"licenses,omitempty"`
+	// Set only if the answer does not fit in one message, and there is more.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLicensesResponse) Reset() {
+	*x = ListLicensesResponse{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLicensesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLicensesResponse) ProtoMessage() {}
+
+func (x *ListLicensesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLicensesResponse.ProtoReflect.Descriptor instead.
+func (*ListLicensesResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *ListLicensesResponse) GetLicenses() []*LicenseUse {
+	if x != nil {
+		return x.Licenses
+	}
+	return nil
+}
+
+func (x *ListLicensesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// LicenseUse is how the seats of one licence stand.
+type LicenseUse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The licence's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The seats that the cluster document gives it.
+	Total uint32 `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	// Those that jobs hold.
+	Used uint32 `protobuf:"varint,3,opt,name=used,proto3" json:"used,omitempty"`
+	// Those that no job holds. Some of them may be reserved.
+	Free uint32 `protobuf:"varint,4,opt,name=free,proto3" json:"free,omitempty"`
+	// Those of the advance reservations that are in force now, whether or not their jobs hold them.
+	Reserved      uint32 `protobuf:"varint,5,opt,name=reserved,proto3" json:"reserved,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LicenseUse) Reset() {
+	*x = LicenseUse{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LicenseUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LicenseUse) ProtoMessage() {}
+
+func (x *LicenseUse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LicenseUse.ProtoReflect.Descriptor instead.
+func (*LicenseUse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *LicenseUse) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *LicenseUse) GetTotal() uint32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+func (x *LicenseUse) GetUsed() uint32 {
+	if x != nil {
+		return x.Used
+	}
+	return 0
+}
+
+func (x *LicenseUse) GetFree() uint32 {
+	if x != nil {
+		return x.Free
+	}
+	return 0
+}
+
+func (x *LicenseUse) GetReserved() uint32 {
+	if x != nil {
+		return x.Reserved
+	}
+	return 0
+}
+
 // GetStatisticsRequest has no fields.
 type GetStatisticsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1853,7 +2256,7 @@ type GetStatisticsRequest struct {
 
 func (x *GetStatisticsRequest) Reset() {
 	*x = GetStatisticsRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[27]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1865,7 +2268,7 @@ func (x *GetStatisticsRequest) String() string {
 func (*GetStatisticsRequest) ProtoMessage() {}
 
 func (x *GetStatisticsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[27]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1878,13 +2281,13 @@ func (x *GetStatisticsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatisticsRequest.ProtoReflect.Descriptor instead.
 func (*GetStatisticsRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{27}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{34}
 }
 
-// GetStatisticsResponse is the leader's work since its term began.
+// GetStatisticsResponse is the leader's work since its term began, or since the counts were reset.
 type GetStatisticsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// When the term began.
+	// When the counts began.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// The leader's clock.
 	Now *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=now,proto3" json:"now,omitempty"`
@@ -1906,13 +2309,35 @@ type GetStatisticsResponse struct {
 	CallsInFlight uint32 `protobuf:"varint,10,opt,name=calls_in_flight,json=callsInFlight,proto3" json:"calls_in_flight,omitempty"`
 	// Finished jobs that a majority of controllers has yet to write to history.
 	HistoryBacklog uint64 `protobuf:"varint,11,opt,name=history_backlog,json=historyBacklog,proto3" json:"history_backlog,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Jobs that were submitted. This and the other counts of jobs count each task of an array.
+	JobsSubmitted uint64 `protobuf:"varint,12,opt,name=jobs_submitted,json=jobsSubmitted,proto3" json:"jobs_submitted,omitempty"`
+	// Jobs that ran to their end, whatever their exit status.
+	JobsCompleted uint64 `protobuf:"varint,13,opt,name=jobs_completed,json=jobsCompleted,proto3" json:"jobs_completed,omitempty"`
+	// Jobs that were cancelled.
+	JobsCancelled uint64 `protobuf:"varint,14,opt,name=jobs_cancelled,json=jobsCancelled,proto3" json:"jobs_cancelled,omitempty"`
+	// Jobs that were lost with a node.
+	JobsFailed uint64 `protobuf:"varint,15,opt,name=jobs_failed,json=jobsFailed,proto3" json:"jobs_failed,omitempty"`
+	// Jobs that wait now.
+	JobsPending uint64 `protobuf:"varint,16,opt,name=jobs_pending,json=jobsPending,proto3" json:"jobs_pending,omitempty"`
+	// Jobs that hold resources now.
+	JobsRunning uint64 `protobuf:"varint,17,opt,name=jobs_running,json=jobsRunning,proto3" json:"jobs_running,omitempty"`
+	// As backfilled, but since the term began, whatever was reset.
+	BackfilledInTerm uint64 `protobuf:"varint,18,opt,name=backfilled_in_term,json=backfilledInTerm,proto3" json:"backfilled_in_term,omitempty"`
+	// When the last pass ended. Unset if there has been none.
+	LastPassTime *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=last_pass_time,json=lastPassTime,proto3" json:"last_pass_time,omitempty"`
+	// The groups of waiting jobs that the last pass looked at.
+	LastGroups uint64 `protobuf:"varint,20,opt,name=last_groups,json=lastGroups,proto3" json:"last_groups,omitempty"`
+	// The calls that were served, by method, the most frequent first.
+	CallsByMethod []*CallCount `protobuf:"bytes,21,rep,name=calls_by_method,json=callsByMethod,proto3" json:"calls_by_method,omitempty"`
+	// The same by user, for at most 1,000 users. Where private_data hides others from the caller, it has only the caller.
+	CallsByUser   []*CallCount `protobuf:"bytes,22,rep,name=calls_by_user,json=callsByUser,proto3" json:"calls_by_user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetStatisticsResponse) Reset() {
 	*x = GetStatisticsResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[28]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1924,7 +2349,7 @@ func (x *GetStatisticsResponse) String() string {
 func (*GetStatisticsResponse) ProtoMessage() {}
 
 func (x *GetStatisticsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[28]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1937,7 +2362,7 @@ func (x *GetStatisticsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatisticsResponse.ProtoReflect.Descriptor instead.
 func (*GetStatisticsResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{28}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetStatisticsResponse) GetStartTime() *timestamppb.Timestamp {
@@ -2017,6 +2442,230 @@ func (x *GetStatisticsResponse) GetHistoryBacklog() uint64 {
 	return 0
 }
 
+func (x *GetStatisticsResponse) GetJobsSubmitted() uint64 {
+	if x != nil {
+		return x.JobsSubmitted
+	}
+	return 0
+}
+
+func (x *GetStatisticsResponse) GetJobsCompleted() uint64 {
+	if x != nil {
+		return x.JobsCompleted
+	}
+	return 0
+}
+
+func (x *GetStatisticsResponse) GetJobsCancelled() uint64 {
+	if x != nil {
+		return x.JobsCancelled
+	}
+	return 0
+}
+
+func (x *GetStatisticsResponse) GetJobsFailed() uint64 {
+	if x != nil {
+		return x.JobsFailed
+	}
+	return 0
+}
+
+func (x *GetStatisticsResponse) GetJobsPending() uint64 {
+	if x != nil {
+		return x.JobsPending
+	}
+	return 0
+}
+
+func (x *GetStatisticsResponse) GetJobsRunning() uint64 {
+	if x != nil {
+		return x.JobsRunning
+	}
+	return 0
+}
+
+func (x *GetStatisticsResponse) GetBackfilledInTerm() uint64 {
+	if x != nil {
+		return x.BackfilledInTerm
+	}
+	return 0
+}
+
+func (x *GetStatisticsResponse) GetLastPassTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastPassTime
+	}
+	return nil
+}
+
+func (x *GetStatisticsResponse) GetLastGroups() uint64 {
+	if x != nil {
+		return x.LastGroups
+	}
+	return 0
+}
+
+func (x *GetStatisticsResponse) GetCallsByMethod() []*CallCount {
+	if x != nil {
+		return x.CallsByMethod
+	}
+	return nil
+}
+
+func (x *GetStatisticsResponse) GetCallsByUser() []*CallCount {
+	if x != nil {
+		return x.CallsByUser
+	}
+	return nil
+}
+
+// CallCount counts the calls of one method or of one user.
+type CallCount struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The method's name without its service, or the user's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The method's place among those of the API, which a new release may change, or the user's id.
+	Id uint32 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
+	// How many calls there were.
+	Count uint64 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	// How long they took together.
+	TotalTime     *durationpb.Duration `protobuf:"bytes,4,opt,name=total_time,json=totalTime,proto3" json:"total_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallCount) Reset() {
+	*x = CallCount{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallCount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallCount) ProtoMessage() {}
+
+func (x *CallCount) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallCount.ProtoReflect.Descriptor instead.
+func (*CallCount) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *CallCount) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CallCount) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *CallCount) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *CallCount) GetTotalTime() *durationpb.Duration {
+	if x != nil {
+		return x.TotalTime
+	}
+	return nil
+}
+
+// ResetStatisticsRequest has no fields.
+type ResetStatisticsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResetStatisticsRequest) Reset() {
+	*x = ResetStatisticsRequest{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResetStatisticsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResetStatisticsRequest) ProtoMessage() {}
+
+func (x *ResetStatisticsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResetStatisticsRequest.ProtoReflect.Descriptor instead.
+func (*ResetStatisticsRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{37}
+}
+
+// ResetStatisticsResponse has no fields.
+type ResetStatisticsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResetStatisticsResponse) Reset() {
+	*x = ResetStatisticsResponse{}
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResetStatisticsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResetStatisticsResponse) ProtoMessage() {}
+
+func (x *ResetStatisticsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResetStatisticsResponse.ProtoReflect.Descriptor instead.
+func (*ResetStatisticsResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{38}
+}
+
 // PreviewConfigRequest holds a cluster document that might be applied.
 type PreviewConfigRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2028,7 +2677,7 @@ type PreviewConfigRequest struct {
 
 func (x *PreviewConfigRequest) Reset() {
 	*x = PreviewConfigRequest{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[29]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2040,7 +2689,7 @@ func (x *PreviewConfigRequest) String() string {
 func (*PreviewConfigRequest) ProtoMessage() {}
 
 func (x *PreviewConfigRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[29]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2053,7 +2702,7 @@ func (x *PreviewConfigRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreviewConfigRequest.ProtoReflect.Descriptor instead.
 func (*PreviewConfigRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{29}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *PreviewConfigRequest) GetDocument() string {
@@ -2078,7 +2727,7 @@ type PreviewConfigResponse struct {
 
 func (x *PreviewConfigResponse) Reset() {
 	*x = PreviewConfigResponse{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[30]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2090,7 +2739,7 @@ func (x *PreviewConfigResponse) String() string {
 func (*PreviewConfigResponse) ProtoMessage() {}
 
 func (x *PreviewConfigResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[30]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2103,7 +2752,7 @@ func (x *PreviewConfigResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreviewConfigResponse.ProtoReflect.Descriptor instead.
 func (*PreviewConfigResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{30}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *PreviewConfigResponse) GetStranded() []*StrandedJobs {
@@ -2146,7 +2795,7 @@ type StrandedJobs struct {
 
 func (x *StrandedJobs) Reset() {
 	*x = StrandedJobs{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[31]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2158,7 +2807,7 @@ func (x *StrandedJobs) String() string {
 func (*StrandedJobs) ProtoMessage() {}
 
 func (x *StrandedJobs) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[31]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2171,7 +2820,7 @@ func (x *StrandedJobs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StrandedJobs.ProtoReflect.Descriptor instead.
 func (*StrandedJobs) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{31}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *StrandedJobs) GetReason() string {
@@ -2226,7 +2875,7 @@ type MissingProgram struct {
 
 func (x *MissingProgram) Reset() {
 	*x = MissingProgram{}
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[32]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2238,7 +2887,7 @@ func (x *MissingProgram) String() string {
 func (*MissingProgram) ProtoMessage() {}
 
 func (x *MissingProgram) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_cluster_service_proto_msgTypes[32]
+	mi := &file_quorate_v1_cluster_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2251,7 +2900,7 @@ func (x *MissingProgram) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MissingProgram.ProtoReflect.Descriptor instead.
 func (*MissingProgram) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{32}
+	return file_quorate_v1_cluster_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *MissingProgram) GetKey() string {
@@ -2288,7 +2937,7 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\n" +
 	" quorate/v1/cluster_service.proto\x12\n" +
 	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17quorate/v1/config.proto\x1a\x18quorate/v1/explain.proto\x1a\x15quorate/v1/node.proto\x1a\x18quorate/v1/options.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xb7\x03\n" +
+	"\x10GetStatusRequest\"\xd5\x03\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12'\n" +
 	"\x0fcluster_version\x18\x02 \x01(\rR\x0eclusterVersion\x12\x16\n" +
@@ -2300,7 +2949,8 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\fpending_jobs\x18\a \x01(\x04R\vpendingJobs\x12!\n" +
 	"\frunning_jobs\x18\b \x01(\x04R\vrunningJobs\x12?\n" +
 	"\x0eagent_versions\x18\t \x03(\v2\x18.quorate.v1.AgentVersionR\ragentVersions\x12\"\n" +
-	"\rnodes_at_risk\x18\x0f \x01(\tR\vnodesAtRisk\">\n" +
+	"\rnodes_at_risk\x18\x0f \x01(\tR\vnodesAtRisk\x12\x1c\n" +
+	"\tauthority\x18( \x01(\tR\tauthority\">\n" +
 	"\fAgentVersion\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x14\n" +
 	"\x05hosts\x18\x02 \x01(\tR\x05hosts\"\xe3\x03\n" +
@@ -2417,8 +3067,34 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04keys\x18\x03 \x01(\tR\x04keys\"5\n" +
 	"\x17UpdatePartitionResponse\x12\x1a\n" +
-	"\brevision\x18\x01 \x01(\x04R\brevision\"\x16\n" +
-	"\x14GetStatisticsRequest\"\x89\x04\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\"_\n" +
+	"\x16CreatePartitionRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04keys\x18\x03 \x01(\tR\x04keys\"5\n" +
+	"\x17CreatePartitionResponse\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\"K\n" +
+	"\x16DeletePartitionRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"5\n" +
+	"\x17DeletePartitionResponse\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x04R\brevision\"4\n" +
+	"\x13ListLicensesRequest\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x01 \x01(\tR\tpageToken\"r\n" +
+	"\x14ListLicensesResponse\x122\n" +
+	"\blicenses\x18\x01 \x03(\v2\x16.quorate.v1.LicenseUseR\blicenses\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"z\n" +
+	"\n" +
+	"LicenseUse\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\rR\x05total\x12\x12\n" +
+	"\x04used\x18\x03 \x01(\rR\x04used\x12\x12\n" +
+	"\x04free\x18\x04 \x01(\rR\x04free\x12\x1a\n" +
+	"\breserved\x18\x05 \x01(\rR\breserved\"\x16\n" +
+	"\x14GetStatisticsRequest\"\xf0\a\n" +
 	"\x15GetStatisticsResponse\x129\n" +
 	"\n" +
 	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12,\n" +
@@ -2434,7 +3110,28 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"backfilled\x12&\n" +
 	"\x0fcalls_in_flight\x18\n" +
 	" \x01(\rR\rcallsInFlight\x12'\n" +
-	"\x0fhistory_backlog\x18\v \x01(\x04R\x0ehistoryBacklog\"2\n" +
+	"\x0fhistory_backlog\x18\v \x01(\x04R\x0ehistoryBacklog\x12%\n" +
+	"\x0ejobs_submitted\x18\f \x01(\x04R\rjobsSubmitted\x12%\n" +
+	"\x0ejobs_completed\x18\r \x01(\x04R\rjobsCompleted\x12%\n" +
+	"\x0ejobs_cancelled\x18\x0e \x01(\x04R\rjobsCancelled\x12\x1f\n" +
+	"\vjobs_failed\x18\x0f \x01(\x04R\n" +
+	"jobsFailed\x12!\n" +
+	"\fjobs_pending\x18\x10 \x01(\x04R\vjobsPending\x12!\n" +
+	"\fjobs_running\x18\x11 \x01(\x04R\vjobsRunning\x12,\n" +
+	"\x12backfilled_in_term\x18\x12 \x01(\x04R\x10backfilledInTerm\x12@\n" +
+	"\x0elast_pass_time\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampR\flastPassTime\x12\x1f\n" +
+	"\vlast_groups\x18\x14 \x01(\x04R\n" +
+	"lastGroups\x12=\n" +
+	"\x0fcalls_by_method\x18\x15 \x03(\v2\x15.quorate.v1.CallCountR\rcallsByMethod\x129\n" +
+	"\rcalls_by_user\x18\x16 \x03(\v2\x15.quorate.v1.CallCountR\vcallsByUser\"\x7f\n" +
+	"\tCallCount\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\rR\x02id\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\x04R\x05count\x128\n" +
+	"\n" +
+	"total_time\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\ttotalTime\"\x18\n" +
+	"\x16ResetStatisticsRequest\"\x19\n" +
+	"\x17ResetStatisticsResponse\"2\n" +
 	"\x14PreviewConfigRequest\x12\x1a\n" +
 	"\bdocument\x18\x01 \x01(\tR\bdocument\"\xbb\x01\n" +
 	"\x15PreviewConfigResponse\x124\n" +
@@ -2468,14 +3165,18 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x16NODE_ACTION_POWER_DOWN\x10#\x1a\x04\xa8\x9f\x19\x02\x12%\n" +
 	"\x1bNODE_ACTION_POWER_DOWN_ASAP\x10$\x1a\x04\xa8\x9f\x19\x02\x12&\n" +
 	"\x1cNODE_ACTION_POWER_DOWN_FORCE\x10%\x1a\x04\xa8\x9f\x19\x02\x12\x1e\n" +
-	"\x14NODE_ACTION_POWER_UP\x10&\x1a\x04\xa8\x9f\x19\x022\xbe\t\n" +
+	"\x14NODE_ACTION_POWER_UP\x10&\x1a\x04\xa8\x9f\x19\x022\xa5\f\n" +
 	"\x0eClusterService\x12H\n" +
 	"\tGetStatus\x12\x1c.quorate.v1.GetStatusRequest\x1a\x1d.quorate.v1.GetStatusResponse\x12H\n" +
 	"\tGetConfig\x12\x1c.quorate.v1.GetConfigRequest\x1a\x1d.quorate.v1.GetConfigResponse\x12N\n" +
 	"\vApplyConfig\x12\x1e.quorate.v1.ApplyConfigRequest\x1a\x1f.quorate.v1.ApplyConfigResponse\x12T\n" +
 	"\rPreviewConfig\x12 .quorate.v1.PreviewConfigRequest\x1a!.quorate.v1.PreviewConfigResponse\x12Z\n" +
-	"\x0fUpdatePartition\x12\".quorate.v1.UpdatePartitionRequest\x1a#.quorate.v1.UpdatePartitionResponse\x12T\n" +
-	"\rGetStatistics\x12 .quorate.v1.GetStatisticsRequest\x1a!.quorate.v1.GetStatisticsResponse\x12H\n" +
+	"\x0fUpdatePartition\x12\".quorate.v1.UpdatePartitionRequest\x1a#.quorate.v1.UpdatePartitionResponse\x12Z\n" +
+	"\x0fCreatePartition\x12\".quorate.v1.CreatePartitionRequest\x1a#.quorate.v1.CreatePartitionResponse\x12Z\n" +
+	"\x0fDeletePartition\x12\".quorate.v1.DeletePartitionRequest\x1a#.quorate.v1.DeletePartitionResponse\x12Q\n" +
+	"\fListLicenses\x12\x1f.quorate.v1.ListLicensesRequest\x1a .quorate.v1.ListLicensesResponse\x12T\n" +
+	"\rGetStatistics\x12 .quorate.v1.GetStatisticsRequest\x1a!.quorate.v1.GetStatisticsResponse\x12Z\n" +
+	"\x0fResetStatistics\x12\".quorate.v1.ResetStatisticsRequest\x1a#.quorate.v1.ResetStatisticsResponse\x12H\n" +
 	"\tListNodes\x12\x1c.quorate.v1.ListNodesRequest\x1a\x1d.quorate.v1.ListNodesResponse\x12N\n" +
 	"\vUpdateNodes\x12\x1e.quorate.v1.UpdateNodesRequest\x1a\x1f.quorate.v1.UpdateNodesResponse\x12N\n" +
 	"\vDeleteNodes\x12\x1e.quorate.v1.DeleteNodesRequest\x1a\x1f.quorate.v1.DeleteNodesResponse\x12Q\n" +
@@ -2498,7 +3199,7 @@ func file_quorate_v1_cluster_service_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_cluster_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quorate_v1_cluster_service_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_quorate_v1_cluster_service_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_quorate_v1_cluster_service_proto_goTypes = []any{
 	(NodeAction)(0),                   // 0: quorate.v1.NodeAction
 	(*GetStatusRequest)(nil),          // 1: quorate.v1.GetStatusRequest
@@ -2528,79 +3229,102 @@ var file_quorate_v1_cluster_service_proto_goTypes = []any{
 	(*DeleteReservationResponse)(nil), // 25: quorate.v1.DeleteReservationResponse
 	(*UpdatePartitionRequest)(nil),    // 26: quorate.v1.UpdatePartitionRequest
 	(*UpdatePartitionResponse)(nil),   // 27: quorate.v1.UpdatePartitionResponse
-	(*GetStatisticsRequest)(nil),      // 28: quorate.v1.GetStatisticsRequest
-	(*GetStatisticsResponse)(nil),     // 29: quorate.v1.GetStatisticsResponse
-	(*PreviewConfigRequest)(nil),      // 30: quorate.v1.PreviewConfigRequest
-	(*PreviewConfigResponse)(nil),     // 31: quorate.v1.PreviewConfigResponse
-	(*StrandedJobs)(nil),              // 32: quorate.v1.StrandedJobs
-	(*MissingProgram)(nil),            // 33: quorate.v1.MissingProgram
-	(*durationpb.Duration)(nil),       // 34: google.protobuf.Duration
-	(*Config)(nil),                    // 35: quorate.v1.Config
-	(*Node)(nil),                      // 36: quorate.v1.Node
-	(*timestamppb.Timestamp)(nil),     // 37: google.protobuf.Timestamp
-	(RebootNextState)(0),              // 38: quorate.v1.RebootNextState
-	(*NodeExplanation)(nil),           // 39: quorate.v1.NodeExplanation
-	(*Reservation)(nil),               // 40: quorate.v1.Reservation
-	(*CoreCount)(nil),                 // 41: quorate.v1.CoreCount
+	(*CreatePartitionRequest)(nil),    // 28: quorate.v1.CreatePartitionRequest
+	(*CreatePartitionResponse)(nil),   // 29: quorate.v1.CreatePartitionResponse
+	(*DeletePartitionRequest)(nil),    // 30: quorate.v1.DeletePartitionRequest
+	(*DeletePartitionResponse)(nil),   // 31: quorate.v1.DeletePartitionResponse
+	(*ListLicensesRequest)(nil),       // 32: quorate.v1.ListLicensesRequest
+	(*ListLicensesResponse)(nil),      // 33: quorate.v1.ListLicensesResponse
+	(*LicenseUse)(nil),                // 34: quorate.v1.LicenseUse
+	(*GetStatisticsRequest)(nil),      // 35: quorate.v1.GetStatisticsRequest
+	(*GetStatisticsResponse)(nil),     // 36: quorate.v1.GetStatisticsResponse
+	(*CallCount)(nil),                 // 37: quorate.v1.CallCount
+	(*ResetStatisticsRequest)(nil),    // 38: quorate.v1.ResetStatisticsRequest
+	(*ResetStatisticsResponse)(nil),   // 39: quorate.v1.ResetStatisticsResponse
+	(*PreviewConfigRequest)(nil),      // 40: quorate.v1.PreviewConfigRequest
+	(*PreviewConfigResponse)(nil),     // 41: quorate.v1.PreviewConfigResponse
+	(*StrandedJobs)(nil),              // 42: quorate.v1.StrandedJobs
+	(*MissingProgram)(nil),            // 43: quorate.v1.MissingProgram
+	(*durationpb.Duration)(nil),       // 44: google.protobuf.Duration
+	(*Config)(nil),                    // 45: quorate.v1.Config
+	(*Node)(nil),                      // 46: quorate.v1.Node
+	(*timestamppb.Timestamp)(nil),     // 47: google.protobuf.Timestamp
+	(RebootNextState)(0),              // 48: quorate.v1.RebootNextState
+	(*NodeExplanation)(nil),           // 49: quorate.v1.NodeExplanation
+	(*Reservation)(nil),               // 50: quorate.v1.Reservation
+	(*CoreCount)(nil),                 // 51: quorate.v1.CoreCount
 }
 var file_quorate_v1_cluster_service_proto_depIdxs = []int32{
 	4,  // 0: quorate.v1.GetStatusResponse.controllers:type_name -> quorate.v1.Controller
 	3,  // 1: quorate.v1.GetStatusResponse.agent_versions:type_name -> quorate.v1.AgentVersion
-	34, // 2: quorate.v1.Controller.uptime:type_name -> google.protobuf.Duration
+	44, // 2: quorate.v1.Controller.uptime:type_name -> google.protobuf.Duration
 	5,  // 3: quorate.v1.Controller.stalls:type_name -> quorate.v1.Stall
-	34, // 4: quorate.v1.Stall.duration:type_name -> google.protobuf.Duration
-	35, // 5: quorate.v1.GetConfigResponse.config:type_name -> quorate.v1.Config
-	36, // 6: quorate.v1.ListNodesResponse.nodes:type_name -> quorate.v1.Node
-	37, // 7: quorate.v1.ListNodesResponse.now:type_name -> google.protobuf.Timestamp
+	44, // 4: quorate.v1.Stall.duration:type_name -> google.protobuf.Duration
+	45, // 5: quorate.v1.GetConfigResponse.config:type_name -> quorate.v1.Config
+	46, // 6: quorate.v1.ListNodesResponse.nodes:type_name -> quorate.v1.Node
+	47, // 7: quorate.v1.ListNodesResponse.now:type_name -> google.protobuf.Timestamp
 	0,  // 8: quorate.v1.UpdateNodesRequest.action:type_name -> quorate.v1.NodeAction
-	38, // 9: quorate.v1.UpdateNodesRequest.next_state:type_name -> quorate.v1.RebootNextState
-	39, // 10: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
-	40, // 11: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
-	40, // 12: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation
-	41, // 13: quorate.v1.CreateReservationRequest.core_count:type_name -> quorate.v1.CoreCount
-	40, // 14: quorate.v1.CreateReservationResponse.reservation:type_name -> quorate.v1.Reservation
-	40, // 15: quorate.v1.UpdateReservationRequest.reservation:type_name -> quorate.v1.Reservation
-	41, // 16: quorate.v1.UpdateReservationRequest.core_count:type_name -> quorate.v1.CoreCount
-	37, // 17: quorate.v1.GetStatisticsResponse.start_time:type_name -> google.protobuf.Timestamp
-	37, // 18: quorate.v1.GetStatisticsResponse.now:type_name -> google.protobuf.Timestamp
-	34, // 19: quorate.v1.GetStatisticsResponse.last_pass:type_name -> google.protobuf.Duration
-	34, // 20: quorate.v1.GetStatisticsResponse.longest_pass:type_name -> google.protobuf.Duration
-	34, // 21: quorate.v1.GetStatisticsResponse.total_pass_time:type_name -> google.protobuf.Duration
-	32, // 22: quorate.v1.PreviewConfigResponse.stranded:type_name -> quorate.v1.StrandedJobs
-	33, // 23: quorate.v1.PreviewConfigResponse.missing_programs:type_name -> quorate.v1.MissingProgram
-	1,  // 24: quorate.v1.ClusterService.GetStatus:input_type -> quorate.v1.GetStatusRequest
-	6,  // 25: quorate.v1.ClusterService.GetConfig:input_type -> quorate.v1.GetConfigRequest
-	8,  // 26: quorate.v1.ClusterService.ApplyConfig:input_type -> quorate.v1.ApplyConfigRequest
-	30, // 27: quorate.v1.ClusterService.PreviewConfig:input_type -> quorate.v1.PreviewConfigRequest
-	26, // 28: quorate.v1.ClusterService.UpdatePartition:input_type -> quorate.v1.UpdatePartitionRequest
-	28, // 29: quorate.v1.ClusterService.GetStatistics:input_type -> quorate.v1.GetStatisticsRequest
-	10, // 30: quorate.v1.ClusterService.ListNodes:input_type -> quorate.v1.ListNodesRequest
-	12, // 31: quorate.v1.ClusterService.UpdateNodes:input_type -> quorate.v1.UpdateNodesRequest
-	14, // 32: quorate.v1.ClusterService.DeleteNodes:input_type -> quorate.v1.DeleteNodesRequest
-	16, // 33: quorate.v1.ClusterService.ExplainNodes:input_type -> quorate.v1.ExplainNodesRequest
-	18, // 34: quorate.v1.ClusterService.ListReservations:input_type -> quorate.v1.ListReservationsRequest
-	20, // 35: quorate.v1.ClusterService.CreateReservation:input_type -> quorate.v1.CreateReservationRequest
-	22, // 36: quorate.v1.ClusterService.UpdateReservation:input_type -> quorate.v1.UpdateReservationRequest
-	24, // 37: quorate.v1.ClusterService.DeleteReservation:input_type -> quorate.v1.DeleteReservationRequest
-	2,  // 38: quorate.v1.ClusterService.GetStatus:output_type -> quorate.v1.GetStatusResponse
-	7,  // 39: quorate.v1.ClusterService.GetConfig:output_type -> quorate.v1.GetConfigResponse
-	9,  // 40: quorate.v1.ClusterService.ApplyConfig:output_type -> quorate.v1.ApplyConfigResponse
-	31, // 41: quorate.v1.ClusterService.PreviewConfig:output_type -> quorate.v1.PreviewConfigResponse
-	27, // 42: quorate.v1.ClusterService.UpdatePartition:output_type -> quorate.v1.UpdatePartitionResponse
-	29, // 43: quorate.v1.ClusterService.GetStatistics:output_type -> quorate.v1.GetStatisticsResponse
-	11, // 44: quorate.v1.ClusterService.ListNodes:output_type -> quorate.v1.ListNodesResponse
-	13, // 45: quorate.v1.ClusterService.UpdateNodes:output_type -> quorate.v1.UpdateNodesResponse
-	15, // 46: quorate.v1.ClusterService.DeleteNodes:output_type -> quorate.v1.DeleteNodesResponse
-	17, // 47: quorate.v1.ClusterService.ExplainNodes:output_type -> quorate.v1.ExplainNodesResponse
-	19, // 48: quorate.v1.ClusterService.ListReservations:output_type -> quorate.v1.ListReservationsResponse
-	21, // 49: quorate.v1.ClusterService.CreateReservation:output_type -> quorate.v1.CreateReservationResponse
-	23, // 50: quorate.v1.ClusterService.UpdateReservation:output_type -> quorate.v1.UpdateReservationResponse
-	25, // 51: quorate.v1.ClusterService.DeleteReservation:output_type -> quorate.v1.DeleteReservationResponse
-	38, // [38:52] is the sub-list for method output_type
-	24, // [24:38] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	48, // 9: quorate.v1.UpdateNodesRequest.next_state:type_name -> quorate.v1.RebootNextState
+	49, // 10: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
+	50, // 11: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
+	50, // 12: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation
+	51, // 13: quorate.v1.CreateReservationRequest.core_count:type_name -> quorate.v1.CoreCount
+	50, // 14: quorate.v1.CreateReservationResponse.reservation:type_name -> quorate.v1.Reservation
+	50, // 15: quorate.v1.UpdateReservationRequest.reservation:type_name -> quorate.v1.Reservation
+	51, // 16: quorate.v1.UpdateReservationRequest.core_count:type_name -> quorate.v1.CoreCount
+	34, // 17: quorate.v1.ListLicensesResponse.licenses:type_name -> quorate.v1.LicenseUse
+	47, // 18: quorate.v1.GetStatisticsResponse.start_time:type_name -> google.protobuf.Timestamp
+	47, // 19: quorate.v1.GetStatisticsResponse.now:type_name -> google.protobuf.Timestamp
+	44, // 20: quorate.v1.GetStatisticsResponse.last_pass:type_name -> google.protobuf.Duration
+	44, // 21: quorate.v1.GetStatisticsResponse.longest_pass:type_name -> google.protobuf.Duration
+	44, // 22: quorate.v1.GetStatisticsResponse.total_pass_time:type_name -> google.protobuf.Duration
+	47, // 23: quorate.v1.GetStatisticsResponse.last_pass_time:type_name -> google.protobuf.Timestamp
+	37, // 24: quorate.v1.GetStatisticsResponse.calls_by_method:type_name -> quorate.v1.CallCount
+	37, // 25: quorate.v1.GetStatisticsResponse.calls_by_user:type_name -> quorate.v1.CallCount
+	44, // 26: quorate.v1.CallCount.total_time:type_name -> google.protobuf.Duration
+	42, // 27: quorate.v1.PreviewConfigResponse.stranded:type_name -> quorate.v1.StrandedJobs
+	43, // 28: quorate.v1.PreviewConfigResponse.missing_programs:type_name -> quorate.v1.MissingProgram
+	1,  // 29: quorate.v1.ClusterService.GetStatus:input_type -> quorate.v1.GetStatusRequest
+	6,  // 30: quorate.v1.ClusterService.GetConfig:input_type -> quorate.v1.GetConfigRequest
+	8,  // 31: quorate.v1.ClusterService.ApplyConfig:input_type -> quorate.v1.ApplyConfigRequest
+	40, // 32: quorate.v1.ClusterService.PreviewConfig:input_type -> quorate.v1.PreviewConfigRequest
+	26, // 33: quorate.v1.ClusterService.UpdatePartition:input_type -> quorate.v1.UpdatePartitionRequest
+	28, // 34: quorate.v1.ClusterService.CreatePartition:input_type -> quorate.v1.CreatePartitionRequest
+	30, // 35: quorate.v1.ClusterService.DeletePartition:input_type -> quorate.v1.DeletePartitionRequest
+	32, // 36: quorate.v1.ClusterService.ListLicenses:input_type -> quorate.v1.ListLicensesRequest
+	35, // 37: quorate.v1.ClusterService.GetStatistics:input_type -> quorate.v1.GetStatisticsRequest
+	38, // 38: quorate.v1.ClusterService.ResetStatistics:input_type -> quorate.v1.ResetStatisticsRequest
+	10, // 39: quorate.v1.ClusterService.ListNodes:input_type -> quorate.v1.ListNodesRequest
+	12, // 40: quorate.v1.ClusterService.UpdateNodes:input_type -> quorate.v1.UpdateNodesRequest
+	14, // 41: quorate.v1.ClusterService.DeleteNodes:input_type -> quorate.v1.DeleteNodesRequest
+	16, // 42: quorate.v1.ClusterService.ExplainNodes:input_type -> quorate.v1.ExplainNodesRequest
+	18, // 43: quorate.v1.ClusterService.ListReservations:input_type -> quorate.v1.ListReservationsRequest
+	20, // 44: quorate.v1.ClusterService.CreateReservation:input_type -> quorate.v1.CreateReservationRequest
+	22, // 45: quorate.v1.ClusterService.UpdateReservation:input_type -> quorate.v1.UpdateReservationRequest
+	24, // 46: quorate.v1.ClusterService.DeleteReservation:input_type -> quorate.v1.DeleteReservationRequest
+	2,  // 47: quorate.v1.ClusterService.GetStatus:output_type -> quorate.v1.GetStatusResponse
+	7,  // 48: quorate.v1.ClusterService.GetConfig:output_type -> quorate.v1.GetConfigResponse
+	9,  // 49: quorate.v1.ClusterService.ApplyConfig:output_type -> quorate.v1.ApplyConfigResponse
+	41, // 50: quorate.v1.ClusterService.PreviewConfig:output_type -> quorate.v1.PreviewConfigResponse
+	27, // 51: quorate.v1.ClusterService.UpdatePartition:output_type -> quorate.v1.UpdatePartitionResponse
+	29, // 52: quorate.v1.ClusterService.CreatePartition:output_type -> quorate.v1.CreatePartitionResponse
+	31, // 53: quorate.v1.ClusterService.DeletePartition:output_type -> quorate.v1.DeletePartitionResponse
+	33, // 54: quorate.v1.ClusterService.ListLicenses:output_type -> quorate.v1.ListLicensesResponse
+	36, // 55: quorate.v1.ClusterService.GetStatistics:output_type -> quorate.v1.GetStatisticsResponse
+	39, // 56: quorate.v1.ClusterService.ResetStatistics:output_type -> quorate.v1.ResetStatisticsResponse
+	11, // 57: quorate.v1.ClusterService.ListNodes:output_type -> quorate.v1.ListNodesResponse
+	13, // 58: quorate.v1.ClusterService.UpdateNodes:output_type -> quorate.v1.UpdateNodesResponse
+	15, // 59: quorate.v1.ClusterService.DeleteNodes:output_type -> quorate.v1.DeleteNodesResponse
+	17, // 60: quorate.v1.ClusterService.ExplainNodes:output_type -> quorate.v1.ExplainNodesResponse
+	19, // 61: quorate.v1.ClusterService.ListReservations:output_type -> quorate.v1.ListReservationsResponse
+	21, // 62: quorate.v1.ClusterService.CreateReservation:output_type -> quorate.v1.CreateReservationResponse
+	23, // 63: quorate.v1.ClusterService.UpdateReservation:output_type -> quorate.v1.UpdateReservationResponse
+	25, // 64: quorate.v1.ClusterService.DeleteReservation:output_type -> quorate.v1.DeleteReservationResponse
+	47, // [47:65] is the sub-list for method output_type
+	29, // [29:47] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_cluster_service_proto_init() }
@@ -2619,7 +3343,7 @@ func file_quorate_v1_cluster_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_cluster_service_proto_rawDesc), len(file_quorate_v1_cluster_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   33,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

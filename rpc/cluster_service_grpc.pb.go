@@ -24,7 +24,11 @@ const (
 	ClusterService_ApplyConfig_FullMethodName       = "/quorate.v1.ClusterService/ApplyConfig"
 	ClusterService_PreviewConfig_FullMethodName     = "/quorate.v1.ClusterService/PreviewConfig"
 	ClusterService_UpdatePartition_FullMethodName   = "/quorate.v1.ClusterService/UpdatePartition"
+	ClusterService_CreatePartition_FullMethodName   = "/quorate.v1.ClusterService/CreatePartition"
+	ClusterService_DeletePartition_FullMethodName   = "/quorate.v1.ClusterService/DeletePartition"
+	ClusterService_ListLicenses_FullMethodName      = "/quorate.v1.ClusterService/ListLicenses"
 	ClusterService_GetStatistics_FullMethodName     = "/quorate.v1.ClusterService/GetStatistics"
+	ClusterService_ResetStatistics_FullMethodName   = "/quorate.v1.ClusterService/ResetStatistics"
 	ClusterService_ListNodes_FullMethodName         = "/quorate.v1.ClusterService/ListNodes"
 	ClusterService_UpdateNodes_FullMethodName       = "/quorate.v1.ClusterService/UpdateNodes"
 	ClusterService_DeleteNodes_FullMethodName       = "/quorate.v1.ClusterService/DeleteNodes"
@@ -52,8 +56,16 @@ type ClusterServiceClient interface {
 	PreviewConfig(ctx context.Context, in *PreviewConfigRequest, opts ...grpc.CallOption) (*PreviewConfigResponse, error)
 	// UpdatePartition sets keys of one partition in the cluster document, leaving the rest of its text.
 	UpdatePartition(ctx context.Context, in *UpdatePartitionRequest, opts ...grpc.CallOption) (*UpdatePartitionResponse, error)
-	// GetStatistics returns the leader's counts of its own work since its term began.
+	// CreatePartition adds a partition to the cluster document, leaving the rest of its text.
+	CreatePartition(ctx context.Context, in *CreatePartitionRequest, opts ...grpc.CallOption) (*CreatePartitionResponse, error)
+	// DeletePartition takes a partition that has no unfinished jobs out of the cluster document.
+	DeletePartition(ctx context.Context, in *DeletePartitionRequest, opts ...grpc.CallOption) (*DeletePartitionResponse, error)
+	// ListLicenses returns the cluster-wide licences and their use, in the order of the cluster document.
+	ListLicenses(ctx context.Context, in *ListLicensesRequest, opts ...grpc.CallOption) (*ListLicensesResponse, error)
+	// GetStatistics returns the leader's counts of its own work since its term began, or since they were reset.
 	GetStatistics(ctx context.Context, in *GetStatisticsRequest, opts ...grpc.CallOption) (*GetStatisticsResponse, error)
+	// ResetStatistics sets those counts to zero. It takes an operator.
+	ResetStatistics(ctx context.Context, in *ResetStatisticsRequest, opts ...grpc.CallOption) (*ResetStatisticsResponse, error)
 	// ListNodes returns nodes in the natural order of their names.
 	ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesResponse, error)
 	// UpdateNodes takes nodes out of service or puts them back. Root on a node may drain and resume it.
@@ -130,10 +142,50 @@ func (c *clusterServiceClient) UpdatePartition(ctx context.Context, in *UpdatePa
 	return out, nil
 }
 
+func (c *clusterServiceClient) CreatePartition(ctx context.Context, in *CreatePartitionRequest, opts ...grpc.CallOption) (*CreatePartitionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreatePartitionResponse)
+	err := c.cc.Invoke(ctx, ClusterService_CreatePartition_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) DeletePartition(ctx context.Context, in *DeletePartitionRequest, opts ...grpc.CallOption) (*DeletePartitionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeletePartitionResponse)
+	err := c.cc.Invoke(ctx, ClusterService_DeletePartition_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) ListLicenses(ctx context.Context, in *ListLicensesRequest, opts ...grpc.CallOption) (*ListLicensesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListLicensesResponse)
+	err := c.cc.Invoke(ctx, ClusterService_ListLicenses_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) GetStatistics(ctx context.Context, in *GetStatisticsRequest, opts ...grpc.CallOption) (*GetStatisticsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetStatisticsResponse)
 	err := c.cc.Invoke(ctx, ClusterService_GetStatistics_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) ResetStatistics(ctx context.Context, in *ResetStatisticsRequest, opts ...grpc.CallOption) (*ResetStatisticsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResetStatisticsResponse)
+	err := c.cc.Invoke(ctx, ClusterService_ResetStatistics_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -237,8 +289,16 @@ type ClusterServiceServer interface {
 	PreviewConfig(context.Context, *PreviewConfigRequest) (*PreviewConfigResponse, error)
 	// UpdatePartition sets keys of one partition in the cluster document, leaving the rest of its text.
 	UpdatePartition(context.Context, *UpdatePartitionRequest) (*UpdatePartitionResponse, error)
-	// GetStatistics returns the leader's counts of its own work since its term began.
+	// CreatePartition adds a partition to the cluster document, leaving the rest of its text.
+	CreatePartition(context.Context, *CreatePartitionRequest) (*CreatePartitionResponse, error)
+	// DeletePartition takes a partition that has no unfinished jobs out of the cluster document.
+	DeletePartition(context.Context, *DeletePartitionRequest) (*DeletePartitionResponse, error)
+	// ListLicenses returns the cluster-wide licences and their use, in the order of the cluster document.
+	ListLicenses(context.Context, *ListLicensesRequest) (*ListLicensesResponse, error)
+	// GetStatistics returns the leader's counts of its own work since its term began, or since they were reset.
 	GetStatistics(context.Context, *GetStatisticsRequest) (*GetStatisticsResponse, error)
+	// ResetStatistics sets those counts to zero. It takes an operator.
+	ResetStatistics(context.Context, *ResetStatisticsRequest) (*ResetStatisticsResponse, error)
 	// ListNodes returns nodes in the natural order of their names.
 	ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error)
 	// UpdateNodes takes nodes out of service or puts them back. Root on a node may drain and resume it.
@@ -280,8 +340,20 @@ func (UnimplementedClusterServiceServer) PreviewConfig(context.Context, *Preview
 func (UnimplementedClusterServiceServer) UpdatePartition(context.Context, *UpdatePartitionRequest) (*UpdatePartitionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method UpdatePartition not implemented")
 }
+func (UnimplementedClusterServiceServer) CreatePartition(context.Context, *CreatePartitionRequest) (*CreatePartitionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreatePartition not implemented")
+}
+func (UnimplementedClusterServiceServer) DeletePartition(context.Context, *DeletePartitionRequest) (*DeletePartitionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeletePartition not implemented")
+}
+func (UnimplementedClusterServiceServer) ListLicenses(context.Context, *ListLicensesRequest) (*ListLicensesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListLicenses not implemented")
+}
 func (UnimplementedClusterServiceServer) GetStatistics(context.Context, *GetStatisticsRequest) (*GetStatisticsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetStatistics not implemented")
+}
+func (UnimplementedClusterServiceServer) ResetStatistics(context.Context, *ResetStatisticsRequest) (*ResetStatisticsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResetStatistics not implemented")
 }
 func (UnimplementedClusterServiceServer) ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListNodes not implemented")
@@ -418,6 +490,60 @@ func _ClusterService_UpdatePartition_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_CreatePartition_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreatePartitionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).CreatePartition(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_CreatePartition_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).CreatePartition(ctx, req.(*CreatePartitionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_DeletePartition_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeletePartitionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).DeletePartition(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_DeletePartition_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).DeletePartition(ctx, req.(*DeletePartitionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_ListLicenses_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListLicensesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).ListLicenses(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_ListLicenses_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).ListLicenses(ctx, req.(*ListLicensesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_GetStatistics_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetStatisticsRequest)
 	if err := dec(in); err != nil {
@@ -432,6 +558,24 @@ func _ClusterService_GetStatistics_Handler(srv interface{}, ctx context.Context,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(ClusterServiceServer).GetStatistics(ctx, req.(*GetStatisticsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_ResetStatistics_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResetStatisticsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).ResetStatistics(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_ResetStatistics_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).ResetStatistics(ctx, req.(*ResetStatisticsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -608,8 +752,24 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _ClusterService_UpdatePartition_Handler,
 		},
 		{
+			MethodName: "CreatePartition",
+			Handler:    _ClusterService_CreatePartition_Handler,
+		},
+		{
+			MethodName: "DeletePartition",
+			Handler:    _ClusterService_DeletePartition_Handler,
+		},
+		{
+			MethodName: "ListLicenses",
+			Handler:    _ClusterService_ListLicenses_Handler,
+		},
+		{
 			MethodName: "GetStatistics",
 			Handler:    _ClusterService_GetStatistics_Handler,
+		},
+		{
+			MethodName: "ResetStatistics",
+			Handler:    _ClusterService_ResetStatistics_Handler,
 		},
 		{
 			MethodName: "ListNodes",

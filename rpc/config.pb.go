@@ -569,6 +569,18 @@ type Config struct {
 	UsageReset UsageReset `protobuf:"varint,114,opt,name=usage_reset,json=usageReset,proto3,enum=quorate.v1.UsageReset" json:"usage_reset,omitempty"`
 	// An attempt that was preempted is charged to allocations like any other, rather than being free.
 	ChargePreempted bool `protobuf:"varint,115,opt,name=charge_preempted,json=chargePreempted,proto3" json:"charge_preempted,omitempty"`
+	// The absolute path of a program that runs before each script and each task, as the job's owner.
+	TaskProlog string `protobuf:"bytes,180,opt,name=task_prolog,json=taskProlog,proto3" json:"task_prolog,omitempty"`
+	// The absolute path of a program that runs after each script and each task, as the job's owner, for at most epilog_timeout.
+	TaskEpilog string `protobuf:"bytes,181,opt,name=task_epilog,json=taskEpilog,proto3" json:"task_epilog,omitempty"`
+	// A step that does not say otherwise ends when one of its tasks fails.
+	KillOnBadExit bool `protobuf:"varint,182,opt,name=kill_on_bad_exit,json=killOnBadExit,proto3" json:"kill_on_bad_exit,omitempty"`
+	// A step that does not say otherwise ends this long after its first task has. Unset means never.
+	WaitTime *durationpb.Duration `protobuf:"bytes,183,opt,name=wait_time,json=waitTime,proto3" json:"wait_time,omitempty"`
+	// Whether users may have tables of recurring jobs. Unset means that they may.
+	Scrontab *bool `protobuf:"varint,210,opt,name=scrontab,proto3,oneof" json:"scrontab,omitempty"`
+	// The run of a crontab entry is cancelled only by a request that confirms it, as scancel --cron does.
+	ExplicitScancel bool `protobuf:"varint,211,opt,name=explicit_scancel,json=explicitScancel,proto3" json:"explicit_scancel,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -984,6 +996,48 @@ func (x *Config) GetUsageReset() UsageReset {
 func (x *Config) GetChargePreempted() bool {
 	if x != nil {
 		return x.ChargePreempted
+	}
+	return false
+}
+
+func (x *Config) GetTaskProlog() string {
+	if x != nil {
+		return x.TaskProlog
+	}
+	return ""
+}
+
+func (x *Config) GetTaskEpilog() string {
+	if x != nil {
+		return x.TaskEpilog
+	}
+	return ""
+}
+
+func (x *Config) GetKillOnBadExit() bool {
+	if x != nil {
+		return x.KillOnBadExit
+	}
+	return false
+}
+
+func (x *Config) GetWaitTime() *durationpb.Duration {
+	if x != nil {
+		return x.WaitTime
+	}
+	return nil
+}
+
+func (x *Config) GetScrontab() bool {
+	if x != nil && x.Scrontab != nil {
+		return *x.Scrontab
+	}
+	return false
+}
+
+func (x *Config) GetExplicitScancel() bool {
+	if x != nil {
+		return x.ExplicitScancel
 	}
 	return false
 }
@@ -2278,7 +2332,9 @@ type SchedulerConfig struct {
 	// How many blocked jobs of each partition get a reserved start.
 	Reservations uint32 `protobuf:"varint,1,opt,name=reservations,proto3" json:"reservations,omitempty"`
 	// The order in which the other jobs are tried.
-	Backfill      BackfillOrder `protobuf:"varint,2,opt,name=backfill,proto3,enum=quorate.v1.BackfillOrder" json:"backfill,omitempty"`
+	Backfill BackfillOrder `protobuf:"varint,2,opt,name=backfill,proto3,enum=quorate.v1.BackfillOrder" json:"backfill,omitempty"`
+	// Users may reorder their own waiting jobs with scontrol top.
+	UserTop       bool `protobuf:"varint,170,opt,name=user_top,json=userTop,proto3" json:"user_top,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2325,6 +2381,13 @@ func (x *SchedulerConfig) GetBackfill() BackfillOrder {
 		return x.Backfill
 	}
 	return BackfillOrder_BACKFILL_ORDER_UNSPECIFIED
+}
+
+func (x *SchedulerConfig) GetUserTop() bool {
+	if x != nil {
+		return x.UserTop
+	}
+	return false
 }
 
 // PriorityConfig weighs the factors of a job's priority, each of which is between 0 and 1.
@@ -2870,7 +2933,7 @@ var File_quorate_v1_config_proto protoreflect.FileDescriptor
 const file_quorate_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"\x17quorate/v1/config.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xd6\x18\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xfc\x1a\n" +
 	"\x06Config\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x122\n" +
 	"\x05nodes\x18\x02 \x03(\v2\x16.quorate.v1.NodeConfigB\x04\xa8\x9f\x19\x01R\x05nodes\x12A\n" +
@@ -2936,8 +2999,17 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\fprivate_data\x18x \x03(\x0e2\x17.quorate.v1.PrivateDataB\x04\xa8\x9f\x19\x02R\vprivateData\x12=\n" +
 	"\vusage_reset\x18r \x01(\x0e2\x16.quorate.v1.UsageResetB\x04\xa8\x9f\x19\x02R\n" +
 	"usageReset\x12/\n" +
-	"\x10charge_preempted\x18s \x01(\bB\x04\xa8\x9f\x19\x02R\x0fchargePreemptedB\x0e\n" +
-	"\f_job_requeue\"\x96\x02\n" +
+	"\x10charge_preempted\x18s \x01(\bB\x04\xa8\x9f\x19\x02R\x0fchargePreempted\x12&\n" +
+	"\vtask_prolog\x18\xb4\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\n" +
+	"taskProlog\x12&\n" +
+	"\vtask_epilog\x18\xb5\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\n" +
+	"taskEpilog\x12.\n" +
+	"\x10kill_on_bad_exit\x18\xb6\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\rkillOnBadExit\x12=\n" +
+	"\twait_time\x18\xb7\x01 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\bwaitTime\x12&\n" +
+	"\bscrontab\x18\xd2\x01 \x01(\bB\x04\xa8\x9f\x19\x02H\x01R\bscrontab\x88\x01\x01\x120\n" +
+	"\x10explicit_scancel\x18\xd3\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\x0fexplicitScancelB\x0e\n" +
+	"\f_job_requeueB\v\n" +
+	"\t_scrontab\"\x96\x02\n" +
 	"\tCpuConfig\x12-\n" +
 	"\x04unit\x18\x01 \x01(\x0e2\x13.quorate.v1.CpuUnitB\x04\xa8\x9f\x19\x02R\x04unit\x12%\n" +
 	"\vshare_cores\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
@@ -3053,10 +3125,11 @@ const file_quorate_v1_config_proto_rawDesc = "" +
 	"\fSwitchConfig\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12 \n" +
 	"\bswitches\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\bswitches\x12\x1a\n" +
-	"\x05nodes\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x05nodes\"x\n" +
+	"\x05nodes\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x05nodes\"\x9a\x01\n" +
 	"\x0fSchedulerConfig\x12(\n" +
 	"\freservations\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\freservations\x12;\n" +
-	"\bbackfill\x18\x02 \x01(\x0e2\x19.quorate.v1.BackfillOrderB\x04\xa8\x9f\x19\x01R\bbackfill\"\xb6\x03\n" +
+	"\bbackfill\x18\x02 \x01(\x0e2\x19.quorate.v1.BackfillOrderB\x04\xa8\x9f\x19\x01R\bbackfill\x12 \n" +
+	"\buser_top\x18\xaa\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\auserTop\"\xb6\x03\n" +
 	"\x0ePriorityConfig\x12\x16\n" +
 	"\x03age\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03age\x12\x18\n" +
 	"\x04size\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x04size\x12\"\n" +
@@ -3234,45 +3307,46 @@ var file_quorate_v1_config_proto_depIdxs = []int32{
 	25, // 27: quorate.v1.Config.power:type_name -> quorate.v1.PowerConfig
 	6,  // 28: quorate.v1.Config.private_data:type_name -> quorate.v1.PrivateData
 	0,  // 29: quorate.v1.Config.usage_reset:type_name -> quorate.v1.UsageReset
-	1,  // 30: quorate.v1.CpuConfig.unit:type_name -> quorate.v1.CpuUnit
-	2,  // 31: quorate.v1.CpuConfig.bind:type_name -> quorate.v1.DefaultBinding
-	11, // 32: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
-	1,  // 33: quorate.v1.NodeConfig.cpu_unit:type_name -> quorate.v1.CpuUnit
-	29, // 34: quorate.v1.NodeConfig.gres:type_name -> quorate.v1.GenericResource
-	28, // 35: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
-	28, // 36: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
-	4,  // 37: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
-	28, // 38: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
-	30, // 39: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
-	13, // 40: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
-	3,  // 41: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
-	28, // 42: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
-	15, // 43: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
-	17, // 44: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
-	20, // 45: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
-	19, // 46: quorate.v1.TopologyConfig.blocks:type_name -> quorate.v1.BlockConfig
-	5,  // 47: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
-	28, // 48: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
-	28, // 49: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
-	28, // 50: quorate.v1.PriorityConfig.wait_guard:type_name -> google.protobuf.Duration
-	31, // 51: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
-	31, // 52: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
-	31, // 53: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
-	31, // 54: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
-	31, // 55: quorate.v1.RequeueConfig.auto_resume:type_name -> quorate.v1.Limit
-	31, // 56: quorate.v1.RequeueConfig.stall:type_name -> quorate.v1.Limit
-	28, // 57: quorate.v1.PowerConfig.idle_time:type_name -> google.protobuf.Duration
-	28, // 58: quorate.v1.PowerConfig.suspend_timeout:type_name -> google.protobuf.Duration
-	28, // 59: quorate.v1.PowerConfig.resume_timeout:type_name -> google.protobuf.Duration
-	26, // 60: quorate.v1.PowerConfig.groups:type_name -> quorate.v1.PowerGroup
-	28, // 61: quorate.v1.PowerGroup.idle_time:type_name -> google.protobuf.Duration
-	28, // 62: quorate.v1.PowerGroup.suspend_timeout:type_name -> google.protobuf.Duration
-	28, // 63: quorate.v1.PowerGroup.resume_timeout:type_name -> google.protobuf.Duration
-	64, // [64:64] is the sub-list for method output_type
-	64, // [64:64] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+	28, // 30: quorate.v1.Config.wait_time:type_name -> google.protobuf.Duration
+	1,  // 31: quorate.v1.CpuConfig.unit:type_name -> quorate.v1.CpuUnit
+	2,  // 32: quorate.v1.CpuConfig.bind:type_name -> quorate.v1.DefaultBinding
+	11, // 33: quorate.v1.NodeConfig.gpus:type_name -> quorate.v1.GpuConfig
+	1,  // 34: quorate.v1.NodeConfig.cpu_unit:type_name -> quorate.v1.CpuUnit
+	29, // 35: quorate.v1.NodeConfig.gres:type_name -> quorate.v1.GenericResource
+	28, // 36: quorate.v1.PartitionConfig.default_time:type_name -> google.protobuf.Duration
+	28, // 37: quorate.v1.PartitionConfig.max_time:type_name -> google.protobuf.Duration
+	4,  // 38: quorate.v1.PartitionConfig.preempt:type_name -> quorate.v1.PreemptMode
+	28, // 39: quorate.v1.PartitionConfig.grace_time:type_name -> google.protobuf.Duration
+	30, // 40: quorate.v1.PartitionConfig.requeue:type_name -> quorate.v1.RequeueLimits
+	13, // 41: quorate.v1.PartitionConfig.billing:type_name -> quorate.v1.BillingConfig
+	3,  // 42: quorate.v1.PartitionConfig.state:type_name -> quorate.v1.PartitionState
+	28, // 43: quorate.v1.FairshareConfig.half_life:type_name -> google.protobuf.Duration
+	15, // 44: quorate.v1.FairshareConfig.shares:type_name -> quorate.v1.ShareConfig
+	17, // 45: quorate.v1.SubmitRule.set:type_name -> quorate.v1.RuleFields
+	20, // 46: quorate.v1.TopologyConfig.switches:type_name -> quorate.v1.SwitchConfig
+	19, // 47: quorate.v1.TopologyConfig.blocks:type_name -> quorate.v1.BlockConfig
+	5,  // 48: quorate.v1.SchedulerConfig.backfill:type_name -> quorate.v1.BackfillOrder
+	28, // 49: quorate.v1.PriorityConfig.max_age:type_name -> google.protobuf.Duration
+	28, // 50: quorate.v1.PriorityConfig.small_area_guard:type_name -> google.protobuf.Duration
+	28, // 51: quorate.v1.PriorityConfig.wait_guard:type_name -> google.protobuf.Duration
+	31, // 52: quorate.v1.RequeueConfig.launch_failure:type_name -> quorate.v1.Limit
+	31, // 53: quorate.v1.RequeueConfig.node_failure:type_name -> quorate.v1.Limit
+	31, // 54: quorate.v1.RequeueConfig.exit_code:type_name -> quorate.v1.Limit
+	31, // 55: quorate.v1.RequeueConfig.preemption:type_name -> quorate.v1.Limit
+	31, // 56: quorate.v1.RequeueConfig.auto_resume:type_name -> quorate.v1.Limit
+	31, // 57: quorate.v1.RequeueConfig.stall:type_name -> quorate.v1.Limit
+	28, // 58: quorate.v1.PowerConfig.idle_time:type_name -> google.protobuf.Duration
+	28, // 59: quorate.v1.PowerConfig.suspend_timeout:type_name -> google.protobuf.Duration
+	28, // 60: quorate.v1.PowerConfig.resume_timeout:type_name -> google.protobuf.Duration
+	26, // 61: quorate.v1.PowerConfig.groups:type_name -> quorate.v1.PowerGroup
+	28, // 62: quorate.v1.PowerGroup.idle_time:type_name -> google.protobuf.Duration
+	28, // 63: quorate.v1.PowerGroup.suspend_timeout:type_name -> google.protobuf.Duration
+	28, // 64: quorate.v1.PowerGroup.resume_timeout:type_name -> google.protobuf.Duration
+	65, // [65:65] is the sub-list for method output_type
+	65, // [65:65] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_config_proto_init() }

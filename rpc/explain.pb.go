@@ -326,7 +326,11 @@ type JobPriority struct {
 	// What the guard against long waits adds, to put it ahead of other jobs.
 	Guard uint64 `protobuf:"varint,151,opt,name=guard,proto3" json:"guard,omitempty"`
 	// An operator has set the priority, so it has no parts.
-	Fixed         bool `protobuf:"varint,152,opt,name=fixed,proto3" json:"fixed,omitempty"`
+	Fixed bool `protobuf:"varint,152,opt,name=fixed,proto3" json:"fixed,omitempty"`
+	// The account that the job is filed under in this partition.
+	Account string `protobuf:"bytes,12,opt,name=account,proto3" json:"account,omitempty"`
+	// The name of its quality of service there.
+	QosName       string `protobuf:"bytes,13,opt,name=qos_name,json=qosName,proto3" json:"qos_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -459,6 +463,20 @@ func (x *JobPriority) GetFixed() bool {
 	return false
 }
 
+func (x *JobPriority) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *JobPriority) GetQosName() string {
+	if x != nil {
+		return x.QosName
+	}
+	return ""
+}
+
 // ReservedStart is a place on the scheduler's timeline that is kept for a waiting job. An array may
 // have several.
 type ReservedStart struct {
@@ -588,7 +606,7 @@ const file_quorate_v1_explain_proto_rawDesc = "" +
 	"\x04gpus\x18\x04 \x01(\rR\x04gpus\x128\n" +
 	"\n" +
 	"time_limit\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x12(\n" +
-	"\x10needs_time_limit\x18\x06 \x01(\bR\x0eneedsTimeLimit\"\xf7\x02\n" +
+	"\x10needs_time_limit\x18\x06 \x01(\bR\x0eneedsTimeLimit\"\xac\x03\n" +
 	"\vJobPriority\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x1c\n" +
 	"\tpartition\x18\x02 \x01(\tR\tpartition\x12\x12\n" +
@@ -605,7 +623,9 @@ const file_quorate_v1_explain_proto_rawDesc = "" +
 	"\x03qos\x18\v \x01(\x04R\x03qos\x12!\n" +
 	"\vassociation\x18\x96\x01 \x01(\x04R\vassociation\x12\x15\n" +
 	"\x05guard\x18\x97\x01 \x01(\x04R\x05guard\x12\x15\n" +
-	"\x05fixed\x18\x98\x01 \x01(\bR\x05fixed\"\x98\x02\n" +
+	"\x05fixed\x18\x98\x01 \x01(\bR\x05fixed\x12\x18\n" +
+	"\aaccount\x18\f \x01(\tR\aaccount\x12\x19\n" +
+	"\bqos_name\x18\r \x01(\tR\aqosName\"\x98\x02\n" +
 	"\rReservedStart\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +

@@ -99,6 +99,8 @@ const (
 	Problem_PROBLEM_CLUSTER_NOT_READY Problem = 40
 	// RESOURCE_EXHAUSTED: the user has too many connections, calls or streams at this daemon.
 	Problem_PROBLEM_TOO_MANY_OPEN Problem = 41
+	// FAILED_PRECONDITION: the job is the run of a crontab entry, and the request does not confirm that.
+	Problem_PROBLEM_CRON_JOB Problem = 60
 )
 
 // Enum value maps for Problem.
@@ -140,6 +142,7 @@ var (
 		33: "PROBLEM_INVALID_TOKEN",
 		40: "PROBLEM_CLUSTER_NOT_READY",
 		41: "PROBLEM_TOO_MANY_OPEN",
+		60: "PROBLEM_CRON_JOB",
 	}
 	Problem_value = map[string]int32{
 		"PROBLEM_UNSPECIFIED":         0,
@@ -178,6 +181,7 @@ var (
 		"PROBLEM_INVALID_TOKEN":       33,
 		"PROBLEM_CLUSTER_NOT_READY":   40,
 		"PROBLEM_TOO_MANY_OPEN":       41,
+		"PROBLEM_CRON_JOB":            60,
 	}
 )
 
@@ -282,7 +286,7 @@ const file_quorate_v1_failure_proto_rawDesc = "" +
 	"\aFailure\x123\n" +
 	"\aproblem\x18\x01 \x01(\x0e2\x13.quorate.v1.ProblemB\x04\xa8\x9f\x19\x01R\aproblem\x12\x1a\n" +
 	"\x05field\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x05field\x12\x1e\n" +
-	"\amessage\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\amessage*\xb7\t\n" +
+	"\amessage\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\amessage*\xd3\t\n" +
 	"\aProblem\x12\x1d\n" +
 	"\x13PROBLEM_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1f\n" +
 	"\x15PROBLEM_INVALID_VALUE\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1b\n" +
@@ -320,7 +324,8 @@ const file_quorate_v1_failure_proto_rawDesc = "" +
 	"\x14PROBLEM_TOO_FREQUENT\x10 \x1a\x04\xa8\x9f\x19\x01\x12\x1f\n" +
 	"\x15PROBLEM_INVALID_TOKEN\x10!\x1a\x04\xa8\x9f\x19\x01\x12#\n" +
 	"\x19PROBLEM_CLUSTER_NOT_READY\x10(\x1a\x04\xa8\x9f\x19\x01\x12\x1f\n" +
-	"\x15PROBLEM_TOO_MANY_OPEN\x10)\x1a\x04\xa8\x9f\x19\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x15PROBLEM_TOO_MANY_OPEN\x10)\x1a\x04\xa8\x9f\x19\x02\x12\x1a\n" +
+	"\x10PROBLEM_CRON_JOB\x10<\x1a\x04\xa8\x9f\x19\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_failure_proto_rawDescOnce sync.Once

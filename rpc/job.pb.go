@@ -53,6 +53,8 @@ const (
 	JobState_JOB_STATE_REQUEUED JobState = 11
 	// Killed for using more memory than it was given.
 	JobState_JOB_STATE_OUT_OF_MEMORY JobState = 12
+	// Gave up some of its nodes. The outcome of a part of an attempt in Slurm's commands, never the state of a job.
+	JobState_JOB_STATE_RESIZING JobState = 13
 )
 
 // Enum value maps for JobState.
@@ -71,6 +73,7 @@ var (
 		10: "JOB_STATE_DEADLINE",
 		11: "JOB_STATE_REQUEUED",
 		12: "JOB_STATE_OUT_OF_MEMORY",
+		13: "JOB_STATE_RESIZING",
 	}
 	JobState_value = map[string]int32{
 		"JOB_STATE_UNSPECIFIED":   0,
@@ -86,6 +89,7 @@ var (
 		"JOB_STATE_DEADLINE":      10,
 		"JOB_STATE_REQUEUED":      11,
 		"JOB_STATE_OUT_OF_MEMORY": 12,
+		"JOB_STATE_RESIZING":      13,
 	}
 )
 
@@ -460,29 +464,32 @@ const (
 	JobEventKind_JOB_EVENT_KIND_EPILOG_FAILED JobEventKind = 50
 	// Sleeping nodes are being woken for it.
 	JobEventKind_JOB_EVENT_KIND_POWERING_UP JobEventKind = 35
+	// Its attempt gave up some of its nodes.
+	JobEventKind_JOB_EVENT_KIND_RESIZED JobEventKind = 170
 )
 
 // Enum value maps for JobEventKind.
 var (
 	JobEventKind_name = map[int32]string{
-		0:  "JOB_EVENT_KIND_UNSPECIFIED",
-		1:  "JOB_EVENT_KIND_SUBMITTED",
-		2:  "JOB_EVENT_KIND_HELD",
-		3:  "JOB_EVENT_KIND_RELEASED",
-		4:  "JOB_EVENT_KIND_WAIT_OVER",
-		5:  "JOB_EVENT_KIND_STARTED",
-		6:  "JOB_EVENT_KIND_SIGNALLED",
-		7:  "JOB_EVENT_KIND_STOPPING",
-		8:  "JOB_EVENT_KIND_REQUEUED",
-		9:  "JOB_EVENT_KIND_REFUNDED",
-		10: "JOB_EVENT_KIND_PREEMPTING",
-		11: "JOB_EVENT_KIND_FINISHED",
-		12: "JOB_EVENT_KIND_UPDATED",
-		13: "JOB_EVENT_KIND_NODE_LOST",
-		14: "JOB_EVENT_KIND_NODES_KEPT",
-		15: "JOB_EVENT_KIND_NODES_RELEASED",
-		50: "JOB_EVENT_KIND_EPILOG_FAILED",
-		35: "JOB_EVENT_KIND_POWERING_UP",
+		0:   "JOB_EVENT_KIND_UNSPECIFIED",
+		1:   "JOB_EVENT_KIND_SUBMITTED",
+		2:   "JOB_EVENT_KIND_HELD",
+		3:   "JOB_EVENT_KIND_RELEASED",
+		4:   "JOB_EVENT_KIND_WAIT_OVER",
+		5:   "JOB_EVENT_KIND_STARTED",
+		6:   "JOB_EVENT_KIND_SIGNALLED",
+		7:   "JOB_EVENT_KIND_STOPPING",
+		8:   "JOB_EVENT_KIND_REQUEUED",
+		9:   "JOB_EVENT_KIND_REFUNDED",
+		10:  "JOB_EVENT_KIND_PREEMPTING",
+		11:  "JOB_EVENT_KIND_FINISHED",
+		12:  "JOB_EVENT_KIND_UPDATED",
+		13:  "JOB_EVENT_KIND_NODE_LOST",
+		14:  "JOB_EVENT_KIND_NODES_KEPT",
+		15:  "JOB_EVENT_KIND_NODES_RELEASED",
+		50:  "JOB_EVENT_KIND_EPILOG_FAILED",
+		35:  "JOB_EVENT_KIND_POWERING_UP",
+		170: "JOB_EVENT_KIND_RESIZED",
 	}
 	JobEventKind_value = map[string]int32{
 		"JOB_EVENT_KIND_UNSPECIFIED":    0,
@@ -503,6 +510,7 @@ var (
 		"JOB_EVENT_KIND_NODES_RELEASED": 15,
 		"JOB_EVENT_KIND_EPILOG_FAILED":  50,
 		"JOB_EVENT_KIND_POWERING_UP":    35,
+		"JOB_EVENT_KIND_RESIZED":        170,
 	}
 )
 
@@ -592,8 +600,10 @@ type Job struct {
 	// For a job that waits or ended while it waited: what its totals would cost each second, in thousandths of a
 	// billing unit. Any other job has its attempt's billing.
 	LeastBillingThousandths uint64 `protobuf:"varint,25,opt,name=least_billing_thousandths,json=leastBillingThousandths,proto3" json:"least_billing_thousandths,omitempty"`
-	unknownFields           protoimpl.UnknownFields
-	sizeCache               protoimpl.SizeCache
+	// It was requeued and held as Slurm's SPECIAL_EXIT, and has not been released. Its state is PENDING, or COMPLETING at first.
+	SpecialExit   bool `protobuf:"varint,170,opt,name=special_exit,json=specialExit,proto3" json:"special_exit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
@@ -799,6 +809,13 @@ func (x *Job) GetLeastBillingThousandths() uint64 {
 		return x.LeastBillingThousandths
 	}
 	return 0
+}
+
+func (x *Job) GetSpecialExit() bool {
+	if x != nil {
+		return x.SpecialExit
+	}
+	return false
 }
 
 // User is an identity as the controllers' name service resolved it.
@@ -1138,7 +1155,9 @@ type Attempt struct {
 	// For how long it was charged to allocations. Zero until it has ended, and if it was free.
 	ChargedSeconds uint64 `protobuf:"varint,19,opt,name=charged_seconds,json=chargedSeconds,proto3" json:"charged_seconds,omitempty"`
 	// On what terms it is charged. Unset if none of those applies.
-	ChargeTerms   *ChargeTerms `protobuf:"bytes,20,opt,name=charge_terms,json=chargeTerms,proto3" json:"charge_terms,omitempty"`
+	ChargeTerms *ChargeTerms `protobuf:"bytes,20,opt,name=charge_terms,json=chargeTerms,proto3" json:"charge_terms,omitempty"`
+	// Each time that it gave up nodes, oldest first. allocations, billing_thousandths and typed_gpus stay as they were at its start.
+	Resizes       []*Resize `protobuf:"bytes,170,rep,name=resizes,proto3" json:"resizes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1320,6 +1339,86 @@ func (x *Attempt) GetChargeTerms() *ChargeTerms {
 	return nil
 }
 
+func (x *Attempt) GetResizes() []*Resize {
+	if x != nil {
+		return x.Resizes
+	}
+	return nil
+}
+
+// Resize records that a running attempt gave up some of its nodes.
+type Resize struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// The nodes that it gave up. The first node is never among them.
+	Nodes []string `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// What it costs each second from then on, in thousandths of a billing unit.
+	BillingThousandths uint64 `protobuf:"varint,3,opt,name=billing_thousandths,json=billingThousandths,proto3" json:"billing_thousandths,omitempty"`
+	// How many of the GPUs that it keeps are of each type.
+	TypedGpus     []*Tres `protobuf:"bytes,4,rep,name=typed_gpus,json=typedGpus,proto3" json:"typed_gpus,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resize) Reset() {
+	*x = Resize{}
+	mi := &file_quorate_v1_job_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resize) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resize) ProtoMessage() {}
+
+func (x *Resize) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resize.ProtoReflect.Descriptor instead.
+func (*Resize) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Resize) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Resize) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Resize) GetBillingThousandths() uint64 {
+	if x != nil {
+		return x.BillingThousandths
+	}
+	return 0
+}
+
+func (x *Resize) GetTypedGpus() []*Tres {
+	if x != nil {
+		return x.TypedGpus
+	}
+	return nil
+}
+
 // ChargeTerms says what an attempt is charged to besides its association and quality of service, and at what rate.
 type ChargeTerms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1335,7 +1434,7 @@ type ChargeTerms struct {
 
 func (x *ChargeTerms) Reset() {
 	*x = ChargeTerms{}
-	mi := &file_quorate_v1_job_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1347,7 +1446,7 @@ func (x *ChargeTerms) String() string {
 func (*ChargeTerms) ProtoMessage() {}
 
 func (x *ChargeTerms) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[6]
+	mi := &file_quorate_v1_job_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1360,7 +1459,7 @@ func (x *ChargeTerms) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChargeTerms.ProtoReflect.Descriptor instead.
 func (*ChargeTerms) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ChargeTerms) GetUsageFactorThousandths() uint32 {
@@ -1407,7 +1506,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_quorate_v1_job_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1419,7 +1518,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[7]
+	mi := &file_quorate_v1_job_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,7 +1531,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Usage) GetUserTime() *durationpb.Duration {
@@ -1505,7 +1604,7 @@ type Extremes struct {
 
 func (x *Extremes) Reset() {
 	*x = Extremes{}
-	mi := &file_quorate_v1_job_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1616,7 @@ func (x *Extremes) String() string {
 func (*Extremes) ProtoMessage() {}
 
 func (x *Extremes) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[8]
+	mi := &file_quorate_v1_job_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +1629,7 @@ func (x *Extremes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Extremes.ProtoReflect.Descriptor instead.
 func (*Extremes) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Extremes) GetMax() uint64 {
@@ -1600,7 +1699,7 @@ type Allocation struct {
 
 func (x *Allocation) Reset() {
 	*x = Allocation{}
-	mi := &file_quorate_v1_job_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1612,7 +1711,7 @@ func (x *Allocation) String() string {
 func (*Allocation) ProtoMessage() {}
 
 func (x *Allocation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[9]
+	mi := &file_quorate_v1_job_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1625,7 +1724,7 @@ func (x *Allocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allocation.ProtoReflect.Descriptor instead.
 func (*Allocation) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Allocation) GetNode() string {
@@ -1699,7 +1798,7 @@ type RequeueCounter struct {
 
 func (x *RequeueCounter) Reset() {
 	*x = RequeueCounter{}
-	mi := &file_quorate_v1_job_proto_msgTypes[10]
+	mi := &file_quorate_v1_job_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1711,7 +1810,7 @@ func (x *RequeueCounter) String() string {
 func (*RequeueCounter) ProtoMessage() {}
 
 func (x *RequeueCounter) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[10]
+	mi := &file_quorate_v1_job_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1724,7 +1823,7 @@ func (x *RequeueCounter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RequeueCounter.ProtoReflect.Descriptor instead.
 func (*RequeueCounter) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{10}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RequeueCounter) GetCause() RequeueCause {
@@ -1765,7 +1864,7 @@ type JobEvent struct {
 
 func (x *JobEvent) Reset() {
 	*x = JobEvent{}
-	mi := &file_quorate_v1_job_proto_msgTypes[11]
+	mi := &file_quorate_v1_job_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1777,7 +1876,7 @@ func (x *JobEvent) String() string {
 func (*JobEvent) ProtoMessage() {}
 
 func (x *JobEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_job_proto_msgTypes[11]
+	mi := &file_quorate_v1_job_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1790,7 +1889,7 @@ func (x *JobEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobEvent.ProtoReflect.Descriptor instead.
 func (*JobEvent) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_job_proto_rawDescGZIP(), []int{11}
+	return file_quorate_v1_job_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *JobEvent) GetTime() *timestamppb.Timestamp {
@@ -1826,7 +1925,7 @@ var File_quorate_v1_job_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14quorate/v1/job.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xda\b\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xfe\b\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
@@ -1859,7 +1958,8 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\fshared_specs\x18\x17 \x03(\rR\vsharedSpecs\x12\x1d\n" +
 	"\n" +
 	"kept_nodes\x18\x18 \x01(\tR\tkeptNodes\x12:\n" +
-	"\x19least_billing_thousandths\x18\x19 \x01(\x04R\x17leastBillingThousandthsB\x13\n" +
+	"\x19least_billing_thousandths\x18\x19 \x01(\x04R\x17leastBillingThousandths\x12\"\n" +
+	"\fspecial_exit\x18\xaa\x01 \x01(\bR\vspecialExitB\x13\n" +
 	"\x11_cancelled_by_uid\"\x98\x01\n" +
 	"\x04User\x12\x16\n" +
 	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x18\n" +
@@ -1880,7 +1980,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x05tasks\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\x05tasks\x12\x18\n" +
 	"\x04cpus\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\x04cpus\x12!\n" +
 	"\tmemory_mb\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x01R\bmemoryMb\x12\x18\n" +
-	"\x04gpus\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01R\x04gpus\"\x87\b\n" +
+	"\x04gpus\x18\x05 \x01(\rB\x04\xa8\x9f\x19\x01R\x04gpus\"\xbc\b\n" +
 	"\aAttempt\x12\x1c\n" +
 	"\x06number\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x06number\x12\"\n" +
 	"\tpartition\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\tpartition\x12>\n" +
@@ -1909,10 +2009,17 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"typed_gpus\x18\x12 \x03(\v2\x10.quorate.v1.TresB\x04\xa8\x9f\x19\x02R\ttypedGpus\x12-\n" +
 	"\x0fcharged_seconds\x18\x13 \x01(\x04B\x04\xa8\x9f\x19\x02R\x0echargedSeconds\x12@\n" +
-	"\fcharge_terms\x18\x14 \x01(\v2\x17.quorate.v1.ChargeTermsB\x04\xa8\x9f\x19\x02R\vchargeTermsB\n" +
+	"\fcharge_terms\x18\x14 \x01(\v2\x17.quorate.v1.ChargeTermsB\x04\xa8\x9f\x19\x02R\vchargeTerms\x123\n" +
+	"\aresizes\x18\xaa\x01 \x03(\v2\x12.quorate.v1.ResizeB\x04\xa8\x9f\x19\x02R\aresizesB\n" +
 	"\n" +
 	"\b_accountB\x06\n" +
-	"\x04_qos\"\xb8\x01\n" +
+	"\x04_qos\"\xc8\x01\n" +
+	"\x06Resize\x124\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x02R\x04time\x12\x1a\n" +
+	"\x05nodes\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x02R\x05nodes\x125\n" +
+	"\x13billing_thousandths\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x02R\x12billingThousandths\x125\n" +
+	"\n" +
+	"typed_gpus\x18\x04 \x03(\v2\x10.quorate.v1.TresB\x04\xa8\x9f\x19\x02R\ttypedGpus\"\xb8\x01\n" +
 	"\vChargeTerms\x12C\n" +
 	"\x18usage_factor_thousandths\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02H\x00R\x16usageFactorThousandths\x88\x01\x01\x12\x1c\n" +
 	"\x06grants\x18\x02 \x03(\tB\x04\xa8\x9f\x19\x02R\x06grants\x12)\n" +
@@ -1955,7 +2062,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\x04time\x122\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x18.quorate.v1.JobEventKindB\x04\xa8\x9f\x19\x01R\x04kind\x12\x1a\n" +
 	"\x05actor\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x05actor\x12\x1c\n" +
-	"\x06detail\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\x06detail*\x99\x03\n" +
+	"\x06detail\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\x06detail*\xb7\x03\n" +
 	"\bJobState\x12\x1f\n" +
 	"\x15JOB_STATE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1b\n" +
 	"\x11JOB_STATE_PENDING\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1b\n" +
@@ -1970,7 +2077,8 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x12JOB_STATE_DEADLINE\x10\n" +
 	"\x1a\x04\xa8\x9f\x19\x01\x12\x1c\n" +
 	"\x12JOB_STATE_REQUEUED\x10\v\x1a\x04\xa8\x9f\x19\x01\x12!\n" +
-	"\x17JOB_STATE_OUT_OF_MEMORY\x10\f\x1a\x04\xa8\x9f\x19\x01*\x9b\b\n" +
+	"\x17JOB_STATE_OUT_OF_MEMORY\x10\f\x1a\x04\xa8\x9f\x19\x01\x12\x1c\n" +
+	"\x12JOB_STATE_RESIZING\x10\r\x1a\x04\xa8\x9f\x19\x02*\x9b\b\n" +
 	"\tJobReason\x12 \n" +
 	"\x16JOB_REASON_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
 	"\x14JOB_REASON_RESOURCES\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
@@ -2019,7 +2127,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x17REQUEUE_CAUSE_EXIT_CODE\x10\x03\x1a\x04\xa8\x9f\x19\x01\x12\"\n" +
 	"\x18REQUEUE_CAUSE_PREEMPTION\x10\x04\x1a\x04\xa8\x9f\x19\x01\x12\x1f\n" +
 	"\x15REQUEUE_CAUSE_REQUEST\x10\x05\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
-	"\x13REQUEUE_CAUSE_STALL\x10\x06\x1a\x04\xa8\x9f\x19\x02*\x97\x05\n" +
+	"\x13REQUEUE_CAUSE_STALL\x10\x06\x1a\x04\xa8\x9f\x19\x02*\xba\x05\n" +
 	"\fJobEventKind\x12$\n" +
 	"\x1aJOB_EVENT_KIND_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\"\n" +
 	"\x18JOB_EVENT_KIND_SUBMITTED\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +
@@ -2039,7 +2147,8 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x19JOB_EVENT_KIND_NODES_KEPT\x10\x0e\x1a\x04\xa8\x9f\x19\x02\x12'\n" +
 	"\x1dJOB_EVENT_KIND_NODES_RELEASED\x10\x0f\x1a\x04\xa8\x9f\x19\x02\x12&\n" +
 	"\x1cJOB_EVENT_KIND_EPILOG_FAILED\x102\x1a\x04\xa8\x9f\x19\x02\x12$\n" +
-	"\x1aJOB_EVENT_KIND_POWERING_UP\x10#\x1a\x04\xa8\x9f\x19\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x1aJOB_EVENT_KIND_POWERING_UP\x10#\x1a\x04\xa8\x9f\x19\x02\x12!\n" +
+	"\x16JOB_EVENT_KIND_RESIZED\x10\xaa\x01\x1a\x04\xa8\x9f\x19\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_job_proto_rawDescOnce sync.Once
@@ -2054,7 +2163,7 @@ func file_quorate_v1_job_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_job_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_quorate_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_quorate_v1_job_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_quorate_v1_job_proto_goTypes = []any{
 	(JobState)(0),                 // 0: quorate.v1.JobState
 	(JobReason)(0),                // 1: quorate.v1.JobReason
@@ -2067,61 +2176,65 @@ var file_quorate_v1_job_proto_goTypes = []any{
 	(*ArrayInfo)(nil),             // 8: quorate.v1.ArrayInfo
 	(*Totals)(nil),                // 9: quorate.v1.Totals
 	(*Attempt)(nil),               // 10: quorate.v1.Attempt
-	(*ChargeTerms)(nil),           // 11: quorate.v1.ChargeTerms
-	(*Usage)(nil),                 // 12: quorate.v1.Usage
-	(*Extremes)(nil),              // 13: quorate.v1.Extremes
-	(*Allocation)(nil),            // 14: quorate.v1.Allocation
-	(*RequeueCounter)(nil),        // 15: quorate.v1.RequeueCounter
-	(*JobEvent)(nil),              // 16: quorate.v1.JobEvent
-	(*JobSpec)(nil),               // 17: quorate.v1.JobSpec
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
-	(*TaskRange)(nil),             // 20: quorate.v1.TaskRange
-	(*Tres)(nil),                  // 21: quorate.v1.Tres
-	(*GenericResource)(nil),       // 22: quorate.v1.GenericResource
-	(*Limit)(nil),                 // 23: quorate.v1.Limit
+	(*Resize)(nil),                // 11: quorate.v1.Resize
+	(*ChargeTerms)(nil),           // 12: quorate.v1.ChargeTerms
+	(*Usage)(nil),                 // 13: quorate.v1.Usage
+	(*Extremes)(nil),              // 14: quorate.v1.Extremes
+	(*Allocation)(nil),            // 15: quorate.v1.Allocation
+	(*RequeueCounter)(nil),        // 16: quorate.v1.RequeueCounter
+	(*JobEvent)(nil),              // 17: quorate.v1.JobEvent
+	(*JobSpec)(nil),               // 18: quorate.v1.JobSpec
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(*TaskRange)(nil),             // 21: quorate.v1.TaskRange
+	(*Tres)(nil),                  // 22: quorate.v1.Tres
+	(*GenericResource)(nil),       // 23: quorate.v1.GenericResource
+	(*Limit)(nil),                 // 24: quorate.v1.Limit
 }
 var file_quorate_v1_job_proto_depIdxs = []int32{
-	17, // 0: quorate.v1.Job.spec:type_name -> quorate.v1.JobSpec
+	18, // 0: quorate.v1.Job.spec:type_name -> quorate.v1.JobSpec
 	6,  // 1: quorate.v1.Job.owner:type_name -> quorate.v1.User
 	0,  // 2: quorate.v1.Job.state:type_name -> quorate.v1.JobState
 	1,  // 3: quorate.v1.Job.reason:type_name -> quorate.v1.JobReason
 	8,  // 4: quorate.v1.Job.array:type_name -> quorate.v1.ArrayInfo
-	18, // 5: quorate.v1.Job.submit_time:type_name -> google.protobuf.Timestamp
-	18, // 6: quorate.v1.Job.eligible_time:type_name -> google.protobuf.Timestamp
-	18, // 7: quorate.v1.Job.start_time:type_name -> google.protobuf.Timestamp
-	18, // 8: quorate.v1.Job.end_time:type_name -> google.protobuf.Timestamp
-	19, // 9: quorate.v1.Job.time_limit:type_name -> google.protobuf.Duration
+	19, // 5: quorate.v1.Job.submit_time:type_name -> google.protobuf.Timestamp
+	19, // 6: quorate.v1.Job.eligible_time:type_name -> google.protobuf.Timestamp
+	19, // 7: quorate.v1.Job.start_time:type_name -> google.protobuf.Timestamp
+	19, // 8: quorate.v1.Job.end_time:type_name -> google.protobuf.Timestamp
+	20, // 9: quorate.v1.Job.time_limit:type_name -> google.protobuf.Duration
 	9,  // 10: quorate.v1.Job.totals:type_name -> quorate.v1.Totals
 	10, // 11: quorate.v1.Job.attempts:type_name -> quorate.v1.Attempt
-	15, // 12: quorate.v1.Job.requeues:type_name -> quorate.v1.RequeueCounter
-	16, // 13: quorate.v1.Job.events:type_name -> quorate.v1.JobEvent
+	16, // 12: quorate.v1.Job.requeues:type_name -> quorate.v1.RequeueCounter
+	17, // 13: quorate.v1.Job.events:type_name -> quorate.v1.JobEvent
 	7,  // 14: quorate.v1.User.group:type_name -> quorate.v1.Group
 	7,  // 15: quorate.v1.User.groups:type_name -> quorate.v1.Group
-	20, // 16: quorate.v1.ArrayInfo.tasks:type_name -> quorate.v1.TaskRange
-	20, // 17: quorate.v1.ArrayInfo.span:type_name -> quorate.v1.TaskRange
-	14, // 18: quorate.v1.Attempt.allocations:type_name -> quorate.v1.Allocation
-	18, // 19: quorate.v1.Attempt.start_time:type_name -> google.protobuf.Timestamp
-	18, // 20: quorate.v1.Attempt.end_time:type_name -> google.protobuf.Timestamp
-	19, // 21: quorate.v1.Attempt.time_limit:type_name -> google.protobuf.Duration
+	21, // 16: quorate.v1.ArrayInfo.tasks:type_name -> quorate.v1.TaskRange
+	21, // 17: quorate.v1.ArrayInfo.span:type_name -> quorate.v1.TaskRange
+	15, // 18: quorate.v1.Attempt.allocations:type_name -> quorate.v1.Allocation
+	19, // 19: quorate.v1.Attempt.start_time:type_name -> google.protobuf.Timestamp
+	19, // 20: quorate.v1.Attempt.end_time:type_name -> google.protobuf.Timestamp
+	20, // 21: quorate.v1.Attempt.time_limit:type_name -> google.protobuf.Duration
 	0,  // 22: quorate.v1.Attempt.outcome:type_name -> quorate.v1.JobState
 	3,  // 23: quorate.v1.Attempt.cause:type_name -> quorate.v1.RequeueCause
-	12, // 24: quorate.v1.Attempt.usage:type_name -> quorate.v1.Usage
-	21, // 25: quorate.v1.Attempt.typed_gpus:type_name -> quorate.v1.Tres
-	11, // 26: quorate.v1.Attempt.charge_terms:type_name -> quorate.v1.ChargeTerms
-	19, // 27: quorate.v1.Usage.user_time:type_name -> google.protobuf.Duration
-	19, // 28: quorate.v1.Usage.system_time:type_name -> google.protobuf.Duration
-	13, // 29: quorate.v1.Usage.extremes:type_name -> quorate.v1.Extremes
-	22, // 30: quorate.v1.Allocation.gres:type_name -> quorate.v1.GenericResource
-	3,  // 31: quorate.v1.RequeueCounter.cause:type_name -> quorate.v1.RequeueCause
-	23, // 32: quorate.v1.RequeueCounter.limit:type_name -> quorate.v1.Limit
-	18, // 33: quorate.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
-	4,  // 34: quorate.v1.JobEvent.kind:type_name -> quorate.v1.JobEventKind
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	13, // 24: quorate.v1.Attempt.usage:type_name -> quorate.v1.Usage
+	22, // 25: quorate.v1.Attempt.typed_gpus:type_name -> quorate.v1.Tres
+	12, // 26: quorate.v1.Attempt.charge_terms:type_name -> quorate.v1.ChargeTerms
+	11, // 27: quorate.v1.Attempt.resizes:type_name -> quorate.v1.Resize
+	19, // 28: quorate.v1.Resize.time:type_name -> google.protobuf.Timestamp
+	22, // 29: quorate.v1.Resize.typed_gpus:type_name -> quorate.v1.Tres
+	20, // 30: quorate.v1.Usage.user_time:type_name -> google.protobuf.Duration
+	20, // 31: quorate.v1.Usage.system_time:type_name -> google.protobuf.Duration
+	14, // 32: quorate.v1.Usage.extremes:type_name -> quorate.v1.Extremes
+	23, // 33: quorate.v1.Allocation.gres:type_name -> quorate.v1.GenericResource
+	3,  // 34: quorate.v1.RequeueCounter.cause:type_name -> quorate.v1.RequeueCause
+	24, // 35: quorate.v1.RequeueCounter.limit:type_name -> quorate.v1.Limit
+	19, // 36: quorate.v1.JobEvent.time:type_name -> google.protobuf.Timestamp
+	4,  // 37: quorate.v1.JobEvent.kind:type_name -> quorate.v1.JobEventKind
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_proto_init() }
@@ -2133,14 +2246,14 @@ func file_quorate_v1_job_proto_init() {
 	file_quorate_v1_options_proto_init()
 	file_quorate_v1_job_proto_msgTypes[0].OneofWrappers = []any{}
 	file_quorate_v1_job_proto_msgTypes[5].OneofWrappers = []any{}
-	file_quorate_v1_job_proto_msgTypes[6].OneofWrappers = []any{}
+	file_quorate_v1_job_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_proto_rawDesc), len(file_quorate_v1_job_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1386,7 +1386,9 @@ type WaitJobRequest struct {
 	// The id of a job or of an array.
 	JobId uint64 `protobuf:"varint,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
 	// Return as soon as the job no longer waits. Not for arrays.
-	UntilStarted  bool `protobuf:"varint,2,opt,name=until_started,json=untilStarted,proto3" json:"until_started,omitempty"`
+	UntilStarted bool `protobuf:"varint,2,opt,name=until_started,json=untilStarted,proto3" json:"until_started,omitempty"`
+	// With until_started: also wait until the prologs have passed on all the job's nodes, or the job is ending.
+	UntilReady    bool `protobuf:"varint,170,opt,name=until_ready,json=untilReady,proto3" json:"until_ready,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1431,6 +1433,13 @@ func (x *WaitJobRequest) GetJobId() uint64 {
 func (x *WaitJobRequest) GetUntilStarted() bool {
 	if x != nil {
 		return x.UntilStarted
+	}
+	return false
+}
+
+func (x *WaitJobRequest) GetUntilReady() bool {
+	if x != nil {
+		return x.UntilReady
 	}
 	return false
 }
@@ -1855,7 +1864,9 @@ type CancelJobsRequest struct {
 	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Which jobs. It must not be empty. One that names neither jobs nor users picks only the caller's
 	// own jobs, unless the caller is an administrator.
-	Filter        *JobFilter `protobuf:"bytes,2,opt,name=filter,proto3" json:"filter,omitempty"`
+	Filter *JobFilter `protobuf:"bytes,2,opt,name=filter,proto3" json:"filter,omitempty"`
+	// Confirms that runs of crontab entries are meant too, where the cluster's explicit_scancel asks for that.
+	Cron          bool `protobuf:"varint,210,opt,name=cron,proto3" json:"cron,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1902,6 +1913,13 @@ func (x *CancelJobsRequest) GetFilter() *JobFilter {
 		return x.Filter
 	}
 	return nil
+}
+
+func (x *CancelJobsRequest) GetCron() bool {
+	if x != nil {
+		return x.Cron
+	}
+	return false
 }
 
 // CancelJobsResponse says what was cancelled.
@@ -2279,7 +2297,9 @@ type RequeueJobsRequest struct {
 	// Which jobs, as for CancelJobs.
 	Filter *JobFilter `protobuf:"bytes,2,opt,name=filter,proto3" json:"filter,omitempty"`
 	// The jobs are also held.
-	Hold          bool `protobuf:"varint,3,opt,name=hold,proto3" json:"hold,omitempty"`
+	Hold bool `protobuf:"varint,3,opt,name=hold,proto3" json:"hold,omitempty"`
+	// With hold: the jobs are marked as special_exit until they are released.
+	SpecialExit   bool `protobuf:"varint,170,opt,name=special_exit,json=specialExit,proto3" json:"special_exit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2331,6 +2351,13 @@ func (x *RequeueJobsRequest) GetFilter() *JobFilter {
 func (x *RequeueJobsRequest) GetHold() bool {
 	if x != nil {
 		return x.Hold
+	}
+	return false
+}
+
+func (x *RequeueJobsRequest) GetSpecialExit() bool {
+	if x != nil {
+		return x.SpecialExit
 	}
 	return false
 }
@@ -2501,12 +2528,264 @@ func (x *UpdateJobResponse) GetResults() *JobResults {
 	return nil
 }
 
+// ShrinkJobRequest says which of its nodes a running job keeps. It always keeps its first node.
+type ShrinkJobRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes a repeat of this call harmless.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The job, or one task of an array.
+	Job *JobRef `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
+	// What it keeps.
+	//
+	// Types that are valid to be assigned to Keep:
+	//
+	//	*ShrinkJobRequest_NodeCount
+	//	*ShrinkJobRequest_Nodes
+	Keep          isShrinkJobRequest_Keep `protobuf_oneof:"keep"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShrinkJobRequest) Reset() {
+	*x = ShrinkJobRequest{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShrinkJobRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShrinkJobRequest) ProtoMessage() {}
+
+func (x *ShrinkJobRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShrinkJobRequest.ProtoReflect.Descriptor instead.
+func (*ShrinkJobRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *ShrinkJobRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *ShrinkJobRequest) GetJob() *JobRef {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *ShrinkJobRequest) GetKeep() isShrinkJobRequest_Keep {
+	if x != nil {
+		return x.Keep
+	}
+	return nil
+}
+
+func (x *ShrinkJobRequest) GetNodeCount() uint32 {
+	if x != nil {
+		if x, ok := x.Keep.(*ShrinkJobRequest_NodeCount); ok {
+			return x.NodeCount
+		}
+	}
+	return 0
+}
+
+func (x *ShrinkJobRequest) GetNodes() string {
+	if x != nil {
+		if x, ok := x.Keep.(*ShrinkJobRequest_Nodes); ok {
+			return x.Nodes
+		}
+	}
+	return ""
+}
+
+type isShrinkJobRequest_Keep interface {
+	isShrinkJobRequest_Keep()
+}
+
+type ShrinkJobRequest_NodeCount struct {
+	// So many of its nodes, from the first on.
+	NodeCount uint32 `protobuf:"varint,3,opt,name=node_count,json=nodeCount,proto3,oneof"`
+}
+
+type ShrinkJobRequest_Nodes struct {
+	// A host list of nodes.
+	Nodes string `protobuf:"bytes,4,opt,name=nodes,proto3,oneof"`
+}
+
+func (*ShrinkJobRequest_NodeCount) isShrinkJobRequest_Keep() {}
+
+func (*ShrinkJobRequest_Nodes) isShrinkJobRequest_Keep() {}
+
+// ShrinkJobResponse is the job after the change.
+type ShrinkJobResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job.
+	Job           *Job `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShrinkJobResponse) Reset() {
+	*x = ShrinkJobResponse{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShrinkJobResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShrinkJobResponse) ProtoMessage() {}
+
+func (x *ShrinkJobResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShrinkJobResponse.ProtoReflect.Descriptor instead.
+func (*ShrinkJobResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *ShrinkJobResponse) GetJob() *Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+// TopJobsRequest names waiting jobs of one owner, partition, account and quality of service.
+type TopJobsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Makes a repeat of this call harmless.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The jobs, in the order in which they are to go.
+	Jobs          []*JobRef `protobuf:"bytes,2,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TopJobsRequest) Reset() {
+	*x = TopJobsRequest{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TopJobsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TopJobsRequest) ProtoMessage() {}
+
+func (x *TopJobsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TopJobsRequest.ProtoReflect.Descriptor instead.
+func (*TopJobsRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *TopJobsRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *TopJobsRequest) GetJobs() []*JobRef {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+// TopJobsResponse says what was changed.
+type TopJobsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The jobs whose nice values were raised.
+	Results       *JobResults `protobuf:"bytes,1,opt,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TopJobsResponse) Reset() {
+	*x = TopJobsResponse{}
+	mi := &file_quorate_v1_job_service_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TopJobsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TopJobsResponse) ProtoMessage() {}
+
+func (x *TopJobsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_job_service_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TopJobsResponse.ProtoReflect.Descriptor instead.
+func (*TopJobsResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_job_service_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *TopJobsResponse) GetResults() *JobResults {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
 var File_quorate_v1_job_service_proto protoreflect.FileDescriptor
 
 const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1cquorate/v1/job_service.proto\x12\n" +
-	"quorate.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/explain.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"Q\n" +
+	"quorate.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/crontab.proto\x1a\x18quorate/v1/explain.proto\x1a\x18quorate/v1/failure.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\x1a\x15quorate/v1/step.proto\"Q\n" +
 	"\x06JobRef\x12\x14\n" +
 	"\x02id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x02id\x121\n" +
 	"\x05tasks\x18\x02 \x03(\v2\x15.quorate.v1.TaskRangeB\x04\xa8\x9f\x19\x01R\x05tasks\"\xcb\x02\n" +
@@ -2602,10 +2881,12 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\x03job\x18\x01 \x01(\v2\x12.quorate.v1.JobRefR\x03job\"P\n" +
 	"\x14GetJobScriptResponse\x12\x16\n" +
 	"\x06script\x18\x01 \x01(\fR\x06script\x12 \n" +
-	"\venvironment\x18\x02 \x03(\fR\venvironment\"L\n" +
+	"\venvironment\x18\x02 \x03(\fR\venvironment\"n\n" +
 	"\x0eWaitJobRequest\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x12#\n" +
-	"\runtil_started\x18\x02 \x01(\bR\funtilStarted\"\x9e\x01\n" +
+	"\runtil_started\x18\x02 \x01(\bR\funtilStarted\x12 \n" +
+	"\vuntil_ready\x18\xaa\x01 \x01(\bR\n" +
+	"untilReady\"\x9e\x01\n" +
 	"\x0fWaitJobResponse\x12*\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateR\x05state\x12\x1b\n" +
 	"\texit_code\x18\x02 \x01(\rR\bexitCode\x12\x1f\n" +
@@ -2634,11 +2915,12 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\x1aListReservedStartsResponse\x121\n" +
 	"\x06starts\x18\x01 \x03(\v2\x19.quorate.v1.ReservedStartR\x06starts\x12,\n" +
 	"\x03now\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12&\n" +
-	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"a\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"v\n" +
 	"\x11CancelJobsRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12-\n" +
-	"\x06filter\x18\x02 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\"F\n" +
+	"\x06filter\x18\x02 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x12\x13\n" +
+	"\x04cron\x18\xd2\x01 \x01(\bR\x04cron\"F\n" +
 	"\x12CancelJobsResponse\x120\n" +
 	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults\"\x8d\x01\n" +
 	"\x11SignalJobsRequest\x12\x1d\n" +
@@ -2660,12 +2942,13 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12-\n" +
 	"\x06filter\x18\x02 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\"G\n" +
 	"\x13ReleaseJobsResponse\x120\n" +
-	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults\"v\n" +
+	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults\"\xa0\x01\n" +
 	"\x12RequeueJobsRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12-\n" +
 	"\x06filter\x18\x02 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x12\x12\n" +
-	"\x04hold\x18\x03 \x01(\bR\x04hold\"G\n" +
+	"\x04hold\x18\x03 \x01(\bR\x04hold\x12(\n" +
+	"\fspecial_exit\x18\xaa\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\vspecialExit\"G\n" +
 	"\x13RequeueJobsResponse\x120\n" +
 	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults\"\xbd\x01\n" +
 	"\x10UpdateJobRequest\x12\x1d\n" +
@@ -2676,8 +2959,23 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\vupdate_mask\x18\x04 \x01(\v2\x1a.google.protobuf.FieldMaskR\n" +
 	"updateMask\"E\n" +
 	"\x11UpdateJobResponse\x120\n" +
-	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults2\xfc\n" +
+	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults\"\x98\x01\n" +
+	"\x10ShrinkJobRequest\x12\x1d\n" +
 	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12$\n" +
+	"\x03job\x18\x02 \x01(\v2\x12.quorate.v1.JobRefR\x03job\x12\x1f\n" +
+	"\n" +
+	"node_count\x18\x03 \x01(\rH\x00R\tnodeCount\x12\x16\n" +
+	"\x05nodes\x18\x04 \x01(\tH\x00R\x05nodesB\x06\n" +
+	"\x04keep\"6\n" +
+	"\x11ShrinkJobResponse\x12!\n" +
+	"\x03job\x18\x01 \x01(\v2\x0f.quorate.v1.JobR\x03job\"W\n" +
+	"\x0eTopJobsRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12&\n" +
+	"\x04jobs\x18\x02 \x03(\v2\x12.quorate.v1.JobRefR\x04jobs\"C\n" +
+	"\x0fTopJobsResponse\x120\n" +
+	"\aresults\x18\x01 \x01(\v2\x16.quorate.v1.JobResultsR\aresults2\xa4\r\n" +
 	"\n" +
 	"JobService\x12H\n" +
 	"\tSubmitJob\x12\x1c.quorate.v1.SubmitJobRequest\x1a\x1d.quorate.v1.SubmitJobResponse\x12K\n" +
@@ -2703,7 +3001,13 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\bHoldJobs\x12\x1b.quorate.v1.HoldJobsRequest\x1a\x1c.quorate.v1.HoldJobsResponse\x12N\n" +
 	"\vReleaseJobs\x12\x1e.quorate.v1.ReleaseJobsRequest\x1a\x1f.quorate.v1.ReleaseJobsResponse\x12N\n" +
 	"\vRequeueJobs\x12\x1e.quorate.v1.RequeueJobsRequest\x1a\x1f.quorate.v1.RequeueJobsResponse\x12H\n" +
-	"\tUpdateJob\x12\x1c.quorate.v1.UpdateJobRequest\x1a\x1d.quorate.v1.UpdateJobResponseB&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\tUpdateJob\x12\x1c.quorate.v1.UpdateJobRequest\x1a\x1d.quorate.v1.UpdateJobResponse\x12H\n" +
+	"\tShrinkJob\x12\x1c.quorate.v1.ShrinkJobRequest\x1a\x1d.quorate.v1.ShrinkJobResponse\x12B\n" +
+	"\aTopJobs\x12\x1a.quorate.v1.TopJobsRequest\x1a\x1b.quorate.v1.TopJobsResponse\x12K\n" +
+	"\n" +
+	"GetCrontab\x12\x1d.quorate.v1.GetCrontabRequest\x1a\x1e.quorate.v1.GetCrontabResponse\x12K\n" +
+	"\n" +
+	"SetCrontab\x12\x1d.quorate.v1.SetCrontabRequest\x1a\x1e.quorate.v1.SetCrontabResponseB&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_job_service_proto_rawDescOnce sync.Once
@@ -2717,7 +3021,7 @@ func file_quorate_v1_job_service_proto_rawDescGZIP() []byte {
 	return file_quorate_v1_job_service_proto_rawDescData
 }
 
-var file_quorate_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
+var file_quorate_v1_job_service_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_quorate_v1_job_service_proto_goTypes = []any{
 	(*JobRef)(nil),                     // 0: quorate.v1.JobRef
 	(*JobFilter)(nil),                  // 1: quorate.v1.JobFilter
@@ -2761,60 +3065,68 @@ var file_quorate_v1_job_service_proto_goTypes = []any{
 	(*RequeueJobsResponse)(nil),        // 39: quorate.v1.RequeueJobsResponse
 	(*UpdateJobRequest)(nil),           // 40: quorate.v1.UpdateJobRequest
 	(*UpdateJobResponse)(nil),          // 41: quorate.v1.UpdateJobResponse
-	(*TaskRange)(nil),                  // 42: quorate.v1.TaskRange
-	(JobState)(0),                      // 43: quorate.v1.JobState
-	(*Failure)(nil),                    // 44: quorate.v1.Failure
-	(*JobSpec)(nil),                    // 45: quorate.v1.JobSpec
-	(*Job)(nil),                        // 46: quorate.v1.Job
-	(*Attempt)(nil),                    // 47: quorate.v1.Attempt
-	(*Step)(nil),                       // 48: quorate.v1.Step
-	(*timestamppb.Timestamp)(nil),      // 49: google.protobuf.Timestamp
-	(*JobExplanation)(nil),             // 50: quorate.v1.JobExplanation
-	(*JobPriority)(nil),                // 51: quorate.v1.JobPriority
-	(*ReservedStart)(nil),              // 52: quorate.v1.ReservedStart
-	(*Signal)(nil),                     // 53: quorate.v1.Signal
-	(*fieldmaskpb.FieldMask)(nil),      // 54: google.protobuf.FieldMask
+	(*ShrinkJobRequest)(nil),           // 42: quorate.v1.ShrinkJobRequest
+	(*ShrinkJobResponse)(nil),          // 43: quorate.v1.ShrinkJobResponse
+	(*TopJobsRequest)(nil),             // 44: quorate.v1.TopJobsRequest
+	(*TopJobsResponse)(nil),            // 45: quorate.v1.TopJobsResponse
+	(*TaskRange)(nil),                  // 46: quorate.v1.TaskRange
+	(JobState)(0),                      // 47: quorate.v1.JobState
+	(*Failure)(nil),                    // 48: quorate.v1.Failure
+	(*JobSpec)(nil),                    // 49: quorate.v1.JobSpec
+	(*Job)(nil),                        // 50: quorate.v1.Job
+	(*Attempt)(nil),                    // 51: quorate.v1.Attempt
+	(*Step)(nil),                       // 52: quorate.v1.Step
+	(*timestamppb.Timestamp)(nil),      // 53: google.protobuf.Timestamp
+	(*JobExplanation)(nil),             // 54: quorate.v1.JobExplanation
+	(*JobPriority)(nil),                // 55: quorate.v1.JobPriority
+	(*ReservedStart)(nil),              // 56: quorate.v1.ReservedStart
+	(*Signal)(nil),                     // 57: quorate.v1.Signal
+	(*fieldmaskpb.FieldMask)(nil),      // 58: google.protobuf.FieldMask
+	(*GetCrontabRequest)(nil),          // 59: quorate.v1.GetCrontabRequest
+	(*SetCrontabRequest)(nil),          // 60: quorate.v1.SetCrontabRequest
+	(*GetCrontabResponse)(nil),         // 61: quorate.v1.GetCrontabResponse
+	(*SetCrontabResponse)(nil),         // 62: quorate.v1.SetCrontabResponse
 }
 var file_quorate_v1_job_service_proto_depIdxs = []int32{
-	42, // 0: quorate.v1.JobRef.tasks:type_name -> quorate.v1.TaskRange
+	46, // 0: quorate.v1.JobRef.tasks:type_name -> quorate.v1.TaskRange
 	0,  // 1: quorate.v1.JobFilter.jobs:type_name -> quorate.v1.JobRef
-	43, // 2: quorate.v1.JobFilter.states:type_name -> quorate.v1.JobState
+	47, // 2: quorate.v1.JobFilter.states:type_name -> quorate.v1.JobState
 	3,  // 3: quorate.v1.JobResults.failures:type_name -> quorate.v1.JobFailure
 	0,  // 4: quorate.v1.JobFailure.job:type_name -> quorate.v1.JobRef
-	44, // 5: quorate.v1.JobFailure.failure:type_name -> quorate.v1.Failure
-	45, // 6: quorate.v1.SubmitJobRequest.spec:type_name -> quorate.v1.JobSpec
+	48, // 5: quorate.v1.JobFailure.failure:type_name -> quorate.v1.Failure
+	49, // 6: quorate.v1.SubmitJobRequest.spec:type_name -> quorate.v1.JobSpec
 	4,  // 7: quorate.v1.SubmitJobsRequest.jobs:type_name -> quorate.v1.SubmitJobRequest
 	8,  // 8: quorate.v1.SubmitJobsResponse.submissions:type_name -> quorate.v1.Submission
-	44, // 9: quorate.v1.Submission.failure:type_name -> quorate.v1.Failure
-	45, // 10: quorate.v1.PreviewJobRequest.spec:type_name -> quorate.v1.JobSpec
-	46, // 11: quorate.v1.PreviewJobResponse.job:type_name -> quorate.v1.Job
+	48, // 9: quorate.v1.Submission.failure:type_name -> quorate.v1.Failure
+	49, // 10: quorate.v1.PreviewJobRequest.spec:type_name -> quorate.v1.JobSpec
+	50, // 11: quorate.v1.PreviewJobResponse.job:type_name -> quorate.v1.Job
 	0,  // 12: quorate.v1.GetJobRequest.job:type_name -> quorate.v1.JobRef
-	46, // 13: quorate.v1.GetJobResponse.job:type_name -> quorate.v1.Job
+	50, // 13: quorate.v1.GetJobResponse.job:type_name -> quorate.v1.Job
 	0,  // 14: quorate.v1.GetJobRestRequest.jobs:type_name -> quorate.v1.JobRef
-	42, // 15: quorate.v1.GetJobRestResponse.tasks:type_name -> quorate.v1.TaskRange
-	47, // 16: quorate.v1.GetJobRestResponse.attempts:type_name -> quorate.v1.Attempt
-	48, // 17: quorate.v1.GetJobRestResponse.steps:type_name -> quorate.v1.Step
+	46, // 15: quorate.v1.GetJobRestResponse.tasks:type_name -> quorate.v1.TaskRange
+	51, // 16: quorate.v1.GetJobRestResponse.attempts:type_name -> quorate.v1.Attempt
+	52, // 17: quorate.v1.GetJobRestResponse.steps:type_name -> quorate.v1.Step
 	1,  // 18: quorate.v1.ListJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	46, // 19: quorate.v1.ListJobsResponse.jobs:type_name -> quorate.v1.Job
-	49, // 20: quorate.v1.ListJobsResponse.now:type_name -> google.protobuf.Timestamp
-	45, // 21: quorate.v1.ListJobsResponse.shared_specs:type_name -> quorate.v1.JobSpec
+	50, // 19: quorate.v1.ListJobsResponse.jobs:type_name -> quorate.v1.Job
+	53, // 20: quorate.v1.ListJobsResponse.now:type_name -> google.protobuf.Timestamp
+	49, // 21: quorate.v1.ListJobsResponse.shared_specs:type_name -> quorate.v1.JobSpec
 	1,  // 22: quorate.v1.CountJobsRequest.filter:type_name -> quorate.v1.JobFilter
 	19, // 23: quorate.v1.CountJobsResponse.counts:type_name -> quorate.v1.JobCount
-	43, // 24: quorate.v1.JobCount.state:type_name -> quorate.v1.JobState
+	47, // 24: quorate.v1.JobCount.state:type_name -> quorate.v1.JobState
 	0,  // 25: quorate.v1.GetJobScriptRequest.job:type_name -> quorate.v1.JobRef
-	43, // 26: quorate.v1.WaitJobResponse.state:type_name -> quorate.v1.JobState
-	46, // 27: quorate.v1.WaitJobResponse.job:type_name -> quorate.v1.Job
+	47, // 26: quorate.v1.WaitJobResponse.state:type_name -> quorate.v1.JobState
+	50, // 27: quorate.v1.WaitJobResponse.job:type_name -> quorate.v1.Job
 	0,  // 28: quorate.v1.ExplainJobRequest.job:type_name -> quorate.v1.JobRef
-	46, // 29: quorate.v1.ExplainJobResponse.job:type_name -> quorate.v1.Job
-	50, // 30: quorate.v1.ExplainJobResponse.explanation:type_name -> quorate.v1.JobExplanation
+	50, // 29: quorate.v1.ExplainJobResponse.job:type_name -> quorate.v1.Job
+	54, // 30: quorate.v1.ExplainJobResponse.explanation:type_name -> quorate.v1.JobExplanation
 	1,  // 31: quorate.v1.ListPrioritiesRequest.filter:type_name -> quorate.v1.JobFilter
-	51, // 32: quorate.v1.ListPrioritiesResponse.priorities:type_name -> quorate.v1.JobPriority
-	52, // 33: quorate.v1.ListReservedStartsResponse.starts:type_name -> quorate.v1.ReservedStart
-	49, // 34: quorate.v1.ListReservedStartsResponse.now:type_name -> google.protobuf.Timestamp
+	55, // 32: quorate.v1.ListPrioritiesResponse.priorities:type_name -> quorate.v1.JobPriority
+	56, // 33: quorate.v1.ListReservedStartsResponse.starts:type_name -> quorate.v1.ReservedStart
+	53, // 34: quorate.v1.ListReservedStartsResponse.now:type_name -> google.protobuf.Timestamp
 	1,  // 35: quorate.v1.CancelJobsRequest.filter:type_name -> quorate.v1.JobFilter
 	2,  // 36: quorate.v1.CancelJobsResponse.results:type_name -> quorate.v1.JobResults
 	1,  // 37: quorate.v1.SignalJobsRequest.filter:type_name -> quorate.v1.JobFilter
-	53, // 38: quorate.v1.SignalJobsRequest.signal:type_name -> quorate.v1.Signal
+	57, // 38: quorate.v1.SignalJobsRequest.signal:type_name -> quorate.v1.Signal
 	2,  // 39: quorate.v1.SignalJobsResponse.results:type_name -> quorate.v1.JobResults
 	1,  // 40: quorate.v1.HoldJobsRequest.filter:type_name -> quorate.v1.JobFilter
 	2,  // 41: quorate.v1.HoldJobsResponse.results:type_name -> quorate.v1.JobResults
@@ -2823,50 +3135,62 @@ var file_quorate_v1_job_service_proto_depIdxs = []int32{
 	1,  // 44: quorate.v1.RequeueJobsRequest.filter:type_name -> quorate.v1.JobFilter
 	2,  // 45: quorate.v1.RequeueJobsResponse.results:type_name -> quorate.v1.JobResults
 	0,  // 46: quorate.v1.UpdateJobRequest.job:type_name -> quorate.v1.JobRef
-	45, // 47: quorate.v1.UpdateJobRequest.spec:type_name -> quorate.v1.JobSpec
-	54, // 48: quorate.v1.UpdateJobRequest.update_mask:type_name -> google.protobuf.FieldMask
+	49, // 47: quorate.v1.UpdateJobRequest.spec:type_name -> quorate.v1.JobSpec
+	58, // 48: quorate.v1.UpdateJobRequest.update_mask:type_name -> google.protobuf.FieldMask
 	2,  // 49: quorate.v1.UpdateJobResponse.results:type_name -> quorate.v1.JobResults
-	4,  // 50: quorate.v1.JobService.SubmitJob:input_type -> quorate.v1.SubmitJobRequest
-	6,  // 51: quorate.v1.JobService.SubmitJobs:input_type -> quorate.v1.SubmitJobsRequest
-	9,  // 52: quorate.v1.JobService.PreviewJob:input_type -> quorate.v1.PreviewJobRequest
-	11, // 53: quorate.v1.JobService.GetJob:input_type -> quorate.v1.GetJobRequest
-	13, // 54: quorate.v1.JobService.GetJobRest:input_type -> quorate.v1.GetJobRestRequest
-	15, // 55: quorate.v1.JobService.ListJobs:input_type -> quorate.v1.ListJobsRequest
-	17, // 56: quorate.v1.JobService.CountJobs:input_type -> quorate.v1.CountJobsRequest
-	20, // 57: quorate.v1.JobService.GetJobScript:input_type -> quorate.v1.GetJobScriptRequest
-	22, // 58: quorate.v1.JobService.WaitJob:input_type -> quorate.v1.WaitJobRequest
-	24, // 59: quorate.v1.JobService.ExplainJob:input_type -> quorate.v1.ExplainJobRequest
-	26, // 60: quorate.v1.JobService.ListPriorities:input_type -> quorate.v1.ListPrioritiesRequest
-	28, // 61: quorate.v1.JobService.ListReservedStarts:input_type -> quorate.v1.ListReservedStartsRequest
-	30, // 62: quorate.v1.JobService.CancelJobs:input_type -> quorate.v1.CancelJobsRequest
-	32, // 63: quorate.v1.JobService.SignalJobs:input_type -> quorate.v1.SignalJobsRequest
-	34, // 64: quorate.v1.JobService.HoldJobs:input_type -> quorate.v1.HoldJobsRequest
-	36, // 65: quorate.v1.JobService.ReleaseJobs:input_type -> quorate.v1.ReleaseJobsRequest
-	38, // 66: quorate.v1.JobService.RequeueJobs:input_type -> quorate.v1.RequeueJobsRequest
-	40, // 67: quorate.v1.JobService.UpdateJob:input_type -> quorate.v1.UpdateJobRequest
-	5,  // 68: quorate.v1.JobService.SubmitJob:output_type -> quorate.v1.SubmitJobResponse
-	7,  // 69: quorate.v1.JobService.SubmitJobs:output_type -> quorate.v1.SubmitJobsResponse
-	10, // 70: quorate.v1.JobService.PreviewJob:output_type -> quorate.v1.PreviewJobResponse
-	12, // 71: quorate.v1.JobService.GetJob:output_type -> quorate.v1.GetJobResponse
-	14, // 72: quorate.v1.JobService.GetJobRest:output_type -> quorate.v1.GetJobRestResponse
-	16, // 73: quorate.v1.JobService.ListJobs:output_type -> quorate.v1.ListJobsResponse
-	18, // 74: quorate.v1.JobService.CountJobs:output_type -> quorate.v1.CountJobsResponse
-	21, // 75: quorate.v1.JobService.GetJobScript:output_type -> quorate.v1.GetJobScriptResponse
-	23, // 76: quorate.v1.JobService.WaitJob:output_type -> quorate.v1.WaitJobResponse
-	25, // 77: quorate.v1.JobService.ExplainJob:output_type -> quorate.v1.ExplainJobResponse
-	27, // 78: quorate.v1.JobService.ListPriorities:output_type -> quorate.v1.ListPrioritiesResponse
-	29, // 79: quorate.v1.JobService.ListReservedStarts:output_type -> quorate.v1.ListReservedStartsResponse
-	31, // 80: quorate.v1.JobService.CancelJobs:output_type -> quorate.v1.CancelJobsResponse
-	33, // 81: quorate.v1.JobService.SignalJobs:output_type -> quorate.v1.SignalJobsResponse
-	35, // 82: quorate.v1.JobService.HoldJobs:output_type -> quorate.v1.HoldJobsResponse
-	37, // 83: quorate.v1.JobService.ReleaseJobs:output_type -> quorate.v1.ReleaseJobsResponse
-	39, // 84: quorate.v1.JobService.RequeueJobs:output_type -> quorate.v1.RequeueJobsResponse
-	41, // 85: quorate.v1.JobService.UpdateJob:output_type -> quorate.v1.UpdateJobResponse
-	68, // [68:86] is the sub-list for method output_type
-	50, // [50:68] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	0,  // 50: quorate.v1.ShrinkJobRequest.job:type_name -> quorate.v1.JobRef
+	50, // 51: quorate.v1.ShrinkJobResponse.job:type_name -> quorate.v1.Job
+	0,  // 52: quorate.v1.TopJobsRequest.jobs:type_name -> quorate.v1.JobRef
+	2,  // 53: quorate.v1.TopJobsResponse.results:type_name -> quorate.v1.JobResults
+	4,  // 54: quorate.v1.JobService.SubmitJob:input_type -> quorate.v1.SubmitJobRequest
+	6,  // 55: quorate.v1.JobService.SubmitJobs:input_type -> quorate.v1.SubmitJobsRequest
+	9,  // 56: quorate.v1.JobService.PreviewJob:input_type -> quorate.v1.PreviewJobRequest
+	11, // 57: quorate.v1.JobService.GetJob:input_type -> quorate.v1.GetJobRequest
+	13, // 58: quorate.v1.JobService.GetJobRest:input_type -> quorate.v1.GetJobRestRequest
+	15, // 59: quorate.v1.JobService.ListJobs:input_type -> quorate.v1.ListJobsRequest
+	17, // 60: quorate.v1.JobService.CountJobs:input_type -> quorate.v1.CountJobsRequest
+	20, // 61: quorate.v1.JobService.GetJobScript:input_type -> quorate.v1.GetJobScriptRequest
+	22, // 62: quorate.v1.JobService.WaitJob:input_type -> quorate.v1.WaitJobRequest
+	24, // 63: quorate.v1.JobService.ExplainJob:input_type -> quorate.v1.ExplainJobRequest
+	26, // 64: quorate.v1.JobService.ListPriorities:input_type -> quorate.v1.ListPrioritiesRequest
+	28, // 65: quorate.v1.JobService.ListReservedStarts:input_type -> quorate.v1.ListReservedStartsRequest
+	30, // 66: quorate.v1.JobService.CancelJobs:input_type -> quorate.v1.CancelJobsRequest
+	32, // 67: quorate.v1.JobService.SignalJobs:input_type -> quorate.v1.SignalJobsRequest
+	34, // 68: quorate.v1.JobService.HoldJobs:input_type -> quorate.v1.HoldJobsRequest
+	36, // 69: quorate.v1.JobService.ReleaseJobs:input_type -> quorate.v1.ReleaseJobsRequest
+	38, // 70: quorate.v1.JobService.RequeueJobs:input_type -> quorate.v1.RequeueJobsRequest
+	40, // 71: quorate.v1.JobService.UpdateJob:input_type -> quorate.v1.UpdateJobRequest
+	42, // 72: quorate.v1.JobService.ShrinkJob:input_type -> quorate.v1.ShrinkJobRequest
+	44, // 73: quorate.v1.JobService.TopJobs:input_type -> quorate.v1.TopJobsRequest
+	59, // 74: quorate.v1.JobService.GetCrontab:input_type -> quorate.v1.GetCrontabRequest
+	60, // 75: quorate.v1.JobService.SetCrontab:input_type -> quorate.v1.SetCrontabRequest
+	5,  // 76: quorate.v1.JobService.SubmitJob:output_type -> quorate.v1.SubmitJobResponse
+	7,  // 77: quorate.v1.JobService.SubmitJobs:output_type -> quorate.v1.SubmitJobsResponse
+	10, // 78: quorate.v1.JobService.PreviewJob:output_type -> quorate.v1.PreviewJobResponse
+	12, // 79: quorate.v1.JobService.GetJob:output_type -> quorate.v1.GetJobResponse
+	14, // 80: quorate.v1.JobService.GetJobRest:output_type -> quorate.v1.GetJobRestResponse
+	16, // 81: quorate.v1.JobService.ListJobs:output_type -> quorate.v1.ListJobsResponse
+	18, // 82: quorate.v1.JobService.CountJobs:output_type -> quorate.v1.CountJobsResponse
+	21, // 83: quorate.v1.JobService.GetJobScript:output_type -> quorate.v1.GetJobScriptResponse
+	23, // 84: quorate.v1.JobService.WaitJob:output_type -> quorate.v1.WaitJobResponse
+	25, // 85: quorate.v1.JobService.ExplainJob:output_type -> quorate.v1.ExplainJobResponse
+	27, // 86: quorate.v1.JobService.ListPriorities:output_type -> quorate.v1.ListPrioritiesResponse
+	29, // 87: quorate.v1.JobService.ListReservedStarts:output_type -> quorate.v1.ListReservedStartsResponse
+	31, // 88: quorate.v1.JobService.CancelJobs:output_type -> quorate.v1.CancelJobsResponse
+	33, // 89: quorate.v1.JobService.SignalJobs:output_type -> quorate.v1.SignalJobsResponse
+	35, // 90: quorate.v1.JobService.HoldJobs:output_type -> quorate.v1.HoldJobsResponse
+	37, // 91: quorate.v1.JobService.ReleaseJobs:output_type -> quorate.v1.ReleaseJobsResponse
+	39, // 92: quorate.v1.JobService.RequeueJobs:output_type -> quorate.v1.RequeueJobsResponse
+	41, // 93: quorate.v1.JobService.UpdateJob:output_type -> quorate.v1.UpdateJobResponse
+	43, // 94: quorate.v1.JobService.ShrinkJob:output_type -> quorate.v1.ShrinkJobResponse
+	45, // 95: quorate.v1.JobService.TopJobs:output_type -> quorate.v1.TopJobsResponse
+	61, // 96: quorate.v1.JobService.GetCrontab:output_type -> quorate.v1.GetCrontabResponse
+	62, // 97: quorate.v1.JobService.SetCrontab:output_type -> quorate.v1.SetCrontabResponse
+	76, // [76:98] is the sub-list for method output_type
+	54, // [54:76] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_service_proto_init() }
@@ -2874,19 +3198,24 @@ func file_quorate_v1_job_service_proto_init() {
 	if File_quorate_v1_job_service_proto != nil {
 		return
 	}
+	file_quorate_v1_crontab_proto_init()
 	file_quorate_v1_explain_proto_init()
 	file_quorate_v1_failure_proto_init()
 	file_quorate_v1_job_proto_init()
 	file_quorate_v1_job_spec_proto_init()
 	file_quorate_v1_options_proto_init()
 	file_quorate_v1_step_proto_init()
+	file_quorate_v1_job_service_proto_msgTypes[42].OneofWrappers = []any{
+		(*ShrinkJobRequest_NodeCount)(nil),
+		(*ShrinkJobRequest_Nodes)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_job_service_proto_rawDesc), len(file_quorate_v1_job_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   42,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

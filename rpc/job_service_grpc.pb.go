@@ -37,6 +37,10 @@ const (
 	JobService_ReleaseJobs_FullMethodName        = "/quorate.v1.JobService/ReleaseJobs"
 	JobService_RequeueJobs_FullMethodName        = "/quorate.v1.JobService/RequeueJobs"
 	JobService_UpdateJob_FullMethodName          = "/quorate.v1.JobService/UpdateJob"
+	JobService_ShrinkJob_FullMethodName          = "/quorate.v1.JobService/ShrinkJob"
+	JobService_TopJobs_FullMethodName            = "/quorate.v1.JobService/TopJobs"
+	JobService_GetCrontab_FullMethodName         = "/quorate.v1.JobService/GetCrontab"
+	JobService_SetCrontab_FullMethodName         = "/quorate.v1.JobService/SetCrontab"
 )
 
 // JobServiceClient is the client API for JobService service.
@@ -94,6 +98,16 @@ type JobServiceClient interface {
 	// only the name, comment, mail, requeue settings and time limit can change, and only an
 	// administrator may raise that limit.
 	UpdateJob(ctx context.Context, in *UpdateJobRequest, opts ...grpc.CallOption) (*UpdateJobResponse, error)
+	// ShrinkJob takes nodes from a running job, which goes on with the others. Its processes on those nodes are ended.
+	ShrinkJob(ctx context.Context, in *ShrinkJobRequest, opts ...grpc.CallOption) (*ShrinkJobResponse, error)
+	// TopJobs puts waiting jobs ahead of their owner's others of the same partition, account and quality of service, by raising
+	// the nice values of those. It takes an operator, unless the cluster document has scheduler.user_top.
+	TopJobs(ctx context.Context, in *TopJobsRequest, opts ...grpc.CallOption) (*TopJobsResponse, error)
+	// GetCrontab returns a user's table of recurring jobs to that user or an administrator.
+	GetCrontab(ctx context.Context, in *GetCrontabRequest, opts ...grpc.CallOption) (*GetCrontabResponse, error)
+	// SetCrontab replaces or removes a user's table of recurring jobs. An administrator may remove another user's, and
+	// only root may replace it.
+	SetCrontab(ctx context.Context, in *SetCrontabRequest, opts ...grpc.CallOption) (*SetCrontabResponse, error)
 }
 
 type jobServiceClient struct {
@@ -284,6 +298,46 @@ func (c *jobServiceClient) UpdateJob(ctx context.Context, in *UpdateJobRequest, 
 	return out, nil
 }
 
+func (c *jobServiceClient) ShrinkJob(ctx context.Context, in *ShrinkJobRequest, opts ...grpc.CallOption) (*ShrinkJobResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ShrinkJobResponse)
+	err := c.cc.Invoke(ctx, JobService_ShrinkJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobServiceClient) TopJobs(ctx context.Context, in *TopJobsRequest, opts ...grpc.CallOption) (*TopJobsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TopJobsResponse)
+	err := c.cc.Invoke(ctx, JobService_TopJobs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobServiceClient) GetCrontab(ctx context.Context, in *GetCrontabRequest, opts ...grpc.CallOption) (*GetCrontabResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetCrontabResponse)
+	err := c.cc.Invoke(ctx, JobService_GetCrontab_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobServiceClient) SetCrontab(ctx context.Context, in *SetCrontabRequest, opts ...grpc.CallOption) (*SetCrontabResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetCrontabResponse)
+	err := c.cc.Invoke(ctx, JobService_SetCrontab_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // JobServiceServer is the server API for JobService service.
 // All implementations must embed UnimplementedJobServiceServer
 // for forward compatibility.
@@ -339,6 +393,16 @@ type JobServiceServer interface {
 	// only the name, comment, mail, requeue settings and time limit can change, and only an
 	// administrator may raise that limit.
 	UpdateJob(context.Context, *UpdateJobRequest) (*UpdateJobResponse, error)
+	// ShrinkJob takes nodes from a running job, which goes on with the others. Its processes on those nodes are ended.
+	ShrinkJob(context.Context, *ShrinkJobRequest) (*ShrinkJobResponse, error)
+	// TopJobs puts waiting jobs ahead of their owner's others of the same partition, account and quality of service, by raising
+	// the nice values of those. It takes an operator, unless the cluster document has scheduler.user_top.
+	TopJobs(context.Context, *TopJobsRequest) (*TopJobsResponse, error)
+	// GetCrontab returns a user's table of recurring jobs to that user or an administrator.
+	GetCrontab(context.Context, *GetCrontabRequest) (*GetCrontabResponse, error)
+	// SetCrontab replaces or removes a user's table of recurring jobs. An administrator may remove another user's, and
+	// only root may replace it.
+	SetCrontab(context.Context, *SetCrontabRequest) (*SetCrontabResponse, error)
 	mustEmbedUnimplementedJobServiceServer()
 }
 
@@ -402,6 +466,18 @@ func (UnimplementedJobServiceServer) RequeueJobs(context.Context, *RequeueJobsRe
 }
 func (UnimplementedJobServiceServer) UpdateJob(context.Context, *UpdateJobRequest) (*UpdateJobResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method UpdateJob not implemented")
+}
+func (UnimplementedJobServiceServer) ShrinkJob(context.Context, *ShrinkJobRequest) (*ShrinkJobResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ShrinkJob not implemented")
+}
+func (UnimplementedJobServiceServer) TopJobs(context.Context, *TopJobsRequest) (*TopJobsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method TopJobs not implemented")
+}
+func (UnimplementedJobServiceServer) GetCrontab(context.Context, *GetCrontabRequest) (*GetCrontabResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetCrontab not implemented")
+}
+func (UnimplementedJobServiceServer) SetCrontab(context.Context, *SetCrontabRequest) (*SetCrontabResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetCrontab not implemented")
 }
 func (UnimplementedJobServiceServer) mustEmbedUnimplementedJobServiceServer() {}
 func (UnimplementedJobServiceServer) testEmbeddedByValue()                    {}
@@ -748,6 +824,78 @@ func _JobService_UpdateJob_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JobService_ShrinkJob_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ShrinkJobRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).ShrinkJob(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_ShrinkJob_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).ShrinkJob(ctx, req.(*ShrinkJobRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobService_TopJobs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TopJobsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).TopJobs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_TopJobs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).TopJobs(ctx, req.(*TopJobsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobService_GetCrontab_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetCrontabRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).GetCrontab(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_GetCrontab_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).GetCrontab(ctx, req.(*GetCrontabRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobService_SetCrontab_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetCrontabRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobServiceServer).SetCrontab(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobService_SetCrontab_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobServiceServer).SetCrontab(ctx, req.(*SetCrontabRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // JobService_ServiceDesc is the grpc.ServiceDesc for JobService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -826,6 +974,22 @@ var JobService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "UpdateJob",
 			Handler:    _JobService_UpdateJob_Handler,
+		},
+		{
+			MethodName: "ShrinkJob",
+			Handler:    _JobService_ShrinkJob_Handler,
+		},
+		{
+			MethodName: "TopJobs",
+			Handler:    _JobService_TopJobs_Handler,
+		},
+		{
+			MethodName: "GetCrontab",
+			Handler:    _JobService_GetCrontab_Handler,
+		},
+		{
+			MethodName: "SetCrontab",
+			Handler:    _JobService_SetCrontab_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

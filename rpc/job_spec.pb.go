@@ -454,7 +454,11 @@ type JobSpec struct {
 	// The job asks that it may be requeued, whatever the cluster's job_requeue. no_requeue overrides this.
 	Requeue bool `protobuf:"varint,160,opt,name=requeue,proto3" json:"requeue,omitempty"`
 	// A priority that an operator has set, in place of the sum of the factors. Zero means none.
-	Priority      uint32 `protobuf:"varint,150,opt,name=priority,proto3" json:"priority,omitempty"`
+	Priority uint32 `protobuf:"varint,150,opt,name=priority,proto3" json:"priority,omitempty"`
+	// More free text, which Slurm keeps apart from the comment.
+	Extra string `protobuf:"bytes,38,opt,name=extra,proto3" json:"extra,omitempty"`
+	// The schedule of the crontab entry of which the job is a run. Set by the cluster, and ignored in a request.
+	CronSchedule  string `protobuf:"bytes,210,opt,name=cron_schedule,json=cronSchedule,proto3" json:"cron_schedule,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -760,6 +764,20 @@ func (x *JobSpec) GetPriority() uint32 {
 		return x.Priority
 	}
 	return 0
+}
+
+func (x *JobSpec) GetExtra() string {
+	if x != nil {
+		return x.Extra
+	}
+	return ""
+}
+
+func (x *JobSpec) GetCronSchedule() string {
+	if x != nil {
+		return x.CronSchedule
+	}
+	return ""
 }
 
 // Container is an image that a script or a step's tasks run in, as the job's owner. Its options are those of NVIDIA's pyxis.
@@ -1372,8 +1390,23 @@ type Resources struct {
 	ExclusiveUser bool `protobuf:"varint,150,opt,name=exclusive_user,json=exclusiveUser,proto3" json:"exclusive_user,omitempty"`
 	// No other job runs in the blocks that it has nodes in.
 	ExclusiveBlocks bool `protobuf:"varint,43,opt,name=exclusive_blocks,json=exclusiveBlocks,proto3" json:"exclusive_blocks,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Its tasks share CPUs: each node holds those of one task, however many it runs.
+	Overcommit bool `protobuf:"varint,44,opt,name=overcommit,proto3" json:"overcommit,omitempty"`
+	// Its nodes follow one another in the cluster's order of nodes.
+	Contiguous bool `protobuf:"varint,45,opt,name=contiguous,proto3" json:"contiguous,omitempty"`
+	// If any are given, its number of nodes is one of these, in ascending order, as far as min_nodes and max_nodes allow.
+	NodeCounts []uint32 `protobuf:"varint,46,rep,packed,name=node_counts,json=nodeCounts,proto3" json:"node_counts,omitempty"`
+	// Features, written as a constraint is, of the node that runs its script. If none of its nodes has them, any will do.
+	BatchFeatures string `protobuf:"bytes,47,opt,name=batch_features,json=batchFeatures,proto3" json:"batch_features,omitempty"`
+	// No two of its segments are in one block.
+	SpreadSegments bool `protobuf:"varint,48,opt,name=spread_segments,json=spreadSegments,proto3" json:"spread_segments,omitempty"`
+	// Its segments are all in one group of blocks, of the smallest of the site's block sizes that holds them.
+	ConsolidateSegments bool `protobuf:"varint,49,opt,name=consolidate_segments,json=consolidateSegments,proto3" json:"consolidate_segments,omitempty"`
+	// If set, it may run in what an advance reservation has, if that has a max_start_delay of at least this. A job of the
+	// reservation then preempts it, with so much grace.
+	ReservationNotice *durationpb.Duration `protobuf:"bytes,50,opt,name=reservation_notice,json=reservationNotice,proto3" json:"reservation_notice,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Resources) Reset() {
@@ -1725,6 +1758,55 @@ func (x *Resources) GetExclusiveBlocks() bool {
 		return x.ExclusiveBlocks
 	}
 	return false
+}
+
+func (x *Resources) GetOvercommit() bool {
+	if x != nil {
+		return x.Overcommit
+	}
+	return false
+}
+
+func (x *Resources) GetContiguous() bool {
+	if x != nil {
+		return x.Contiguous
+	}
+	return false
+}
+
+func (x *Resources) GetNodeCounts() []uint32 {
+	if x != nil {
+		return x.NodeCounts
+	}
+	return nil
+}
+
+func (x *Resources) GetBatchFeatures() string {
+	if x != nil {
+		return x.BatchFeatures
+	}
+	return ""
+}
+
+func (x *Resources) GetSpreadSegments() bool {
+	if x != nil {
+		return x.SpreadSegments
+	}
+	return false
+}
+
+func (x *Resources) GetConsolidateSegments() bool {
+	if x != nil {
+		return x.ConsolidateSegments
+	}
+	return false
+}
+
+func (x *Resources) GetReservationNotice() *durationpb.Duration {
+	if x != nil {
+		return x.ReservationNotice
+	}
+	return nil
 }
 
 type isResources_Memory interface {
@@ -2546,7 +2628,7 @@ var File_quorate_v1_job_spec_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\n" +
 	"\x19quorate/v1/job_spec.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\xc3\x0e\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18quorate/v1/options.proto\"\x8f\x0f\n" +
 	"\aJobSpec\x12\x1c\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\x04name\x12(\n" +
 	"\n" +
@@ -2598,7 +2680,9 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\ano_kill\x18$ \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x06noKill\x129\n" +
 	"\tcontainer\x18% \x01(\v2\x15.quorate.v1.ContainerB\x04\xa8\x9f\x19\x02R\tcontainer\x12#\n" +
 	"\arequeue\x18\xa0\x01 \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\arequeue\x12%\n" +
-	"\bpriority\x18\x96\x01 \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\bpriorityB\b\n" +
+	"\bpriority\x18\x96\x01 \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\bpriority\x12\x1e\n" +
+	"\x05extra\x18& \x01(\tB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x05extra\x12*\n" +
+	"\rcron_schedule\x18\xd2\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\fcronScheduleB\b\n" +
 	"\x06_umask\"\xa9\x03\n" +
 	"\tContainer\x12\x1a\n" +
 	"\x05image\x18\x01 \x01(\fB\x04\xa8\x9f\x19\x02R\x05image\x128\n" +
@@ -2652,7 +2736,7 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\x11memory_per_gpu_mb\x18\xa2\x01 \x01(\x04B\x04\xa8\x9f\x19\x02H\x00R\x0ememoryPerGpuMb\x12$\n" +
 	"\n" +
 	"no_requeue\x18\xa3\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\tnoRequeueB\b\n" +
-	"\x06memory\"\xaa\x11\n" +
+	"\x06memory\"\x9e\x14\n" +
 	"\tResources\x12%\n" +
 	"\tmin_nodes\x18\x01 \x01(\rB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bminNodes\x12%\n" +
 	"\tmax_nodes\x18\x02 \x01(\rB\b\xa8\x9f\x19\x01\xb0\x9f\x19\x01R\bmaxNodes\x12\x1e\n" +
@@ -2703,7 +2787,19 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\rtasks_per_gpu\x18) \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\vtasksPerGpu\x12-\n" +
 	"\rsegment_nodes\x18* \x01(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\fsegmentNodes\x120\n" +
 	"\x0eexclusive_user\x18\x96\x01 \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\rexclusiveUser\x123\n" +
-	"\x10exclusive_blocks\x18+ \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x0fexclusiveBlocksB\b\n" +
+	"\x10exclusive_blocks\x18+ \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x0fexclusiveBlocks\x12(\n" +
+	"\n" +
+	"overcommit\x18, \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\n" +
+	"overcommit\x12(\n" +
+	"\n" +
+	"contiguous\x18- \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\n" +
+	"contiguous\x12)\n" +
+	"\vnode_counts\x18. \x03(\rB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\n" +
+	"nodeCounts\x12/\n" +
+	"\x0ebatch_features\x18/ \x01(\tB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\rbatchFeatures\x121\n" +
+	"\x0fspread_segments\x180 \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x0espreadSegments\x12;\n" +
+	"\x14consolidate_segments\x181 \x01(\bB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x13consolidateSegments\x12R\n" +
+	"\x12reservation_notice\x182 \x01(\v2\x19.google.protobuf.DurationB\b\xa8\x9f\x19\x02\xb0\x9f\x19\x01R\x11reservationNoticeB\b\n" +
 	"\x06memory\"a\n" +
 	"\x0fGenericResource\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x04name\x12\x18\n" +
@@ -2864,28 +2960,29 @@ var file_quorate_v1_job_spec_proto_depIdxs = []int32{
 	26, // 22: quorate.v1.Resources.min_time:type_name -> google.protobuf.Duration
 	25, // 23: quorate.v1.Resources.deadline:type_name -> google.protobuf.Timestamp
 	13, // 24: quorate.v1.Resources.gres:type_name -> quorate.v1.GenericResource
-	16, // 25: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
-	26, // 26: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
-	2,  // 27: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
-	18, // 28: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
-	20, // 29: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
-	3,  // 30: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
-	26, // 31: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
-	4,  // 32: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
-	18, // 33: quorate.v1.Dependency.completed_tasks:type_name -> quorate.v1.TaskRange
-	18, // 34: quorate.v1.Dependency.failed_tasks:type_name -> quorate.v1.TaskRange
-	25, // 35: quorate.v1.Dependency.delay_start_time:type_name -> google.protobuf.Timestamp
-	22, // 36: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
-	22, // 37: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
-	22, // 38: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
-	22, // 39: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
-	22, // 40: quorate.v1.RequeueLimits.auto_resume:type_name -> quorate.v1.Limit
-	22, // 41: quorate.v1.RequeueLimits.stall:type_name -> quorate.v1.Limit
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	26, // 25: quorate.v1.Resources.reservation_notice:type_name -> google.protobuf.Duration
+	16, // 26: quorate.v1.WarningSignal.signal:type_name -> quorate.v1.Signal
+	26, // 27: quorate.v1.WarningSignal.lead:type_name -> google.protobuf.Duration
+	2,  // 28: quorate.v1.Signal.target:type_name -> quorate.v1.SignalTarget
+	18, // 29: quorate.v1.ArraySpec.tasks:type_name -> quorate.v1.TaskRange
+	20, // 30: quorate.v1.Dependencies.conditions:type_name -> quorate.v1.Dependency
+	3,  // 31: quorate.v1.Dependency.kind:type_name -> quorate.v1.DependencyKind
+	26, // 32: quorate.v1.Dependency.delay:type_name -> google.protobuf.Duration
+	4,  // 33: quorate.v1.Dependency.state:type_name -> quorate.v1.DependencyState
+	18, // 34: quorate.v1.Dependency.completed_tasks:type_name -> quorate.v1.TaskRange
+	18, // 35: quorate.v1.Dependency.failed_tasks:type_name -> quorate.v1.TaskRange
+	25, // 36: quorate.v1.Dependency.delay_start_time:type_name -> google.protobuf.Timestamp
+	22, // 37: quorate.v1.RequeueLimits.launch_failure:type_name -> quorate.v1.Limit
+	22, // 38: quorate.v1.RequeueLimits.node_failure:type_name -> quorate.v1.Limit
+	22, // 39: quorate.v1.RequeueLimits.exit_code:type_name -> quorate.v1.Limit
+	22, // 40: quorate.v1.RequeueLimits.preemption:type_name -> quorate.v1.Limit
+	22, // 41: quorate.v1.RequeueLimits.auto_resume:type_name -> quorate.v1.Limit
+	22, // 42: quorate.v1.RequeueLimits.stall:type_name -> quorate.v1.Limit
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_job_spec_proto_init() }

@@ -9,6 +9,7 @@ package rpc
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -300,7 +301,9 @@ type Node struct {
 	// What its agent last measured. Unset if the leader has heard nothing of that.
 	Load *NodeLoad `protobuf:"bytes,22,opt,name=load,proto3" json:"load,omitempty"`
 	// Set if power saving applies to it.
-	Power         *NodePower `protobuf:"bytes,130,opt,name=power,proto3" json:"power,omitempty"`
+	Power *NodePower `protobuf:"bytes,130,opt,name=power,proto3" json:"power,omitempty"`
+	// When a job last held any of it, which is now if one does. If none ever has, when it first joined. Unset if that is not known.
+	LastBusyTime  *timestamppb.Timestamp `protobuf:"bytes,131,opt,name=last_busy_time,json=lastBusyTime,proto3" json:"last_busy_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -478,6 +481,13 @@ func (x *Node) GetLoad() *NodeLoad {
 func (x *Node) GetPower() *NodePower {
 	if x != nil {
 		return x.Power
+	}
+	return nil
+}
+
+func (x *Node) GetLastBusyTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastBusyTime
 	}
 	return nil
 }
@@ -972,7 +982,9 @@ type Reservation struct {
 	// Jobs that may use it run in it even if they do not ask for it.
 	Magnetic bool `protobuf:"varint,157,opt,name=magnetic,proto3" json:"magnetic,omitempty"`
 	// Its jobs may also run before it, after it and on other nodes.
-	Flex          bool `protobuf:"varint,158,opt,name=flex,proto3" json:"flex,omitempty"`
+	Flex bool `protobuf:"varint,158,opt,name=flex,proto3" json:"flex,omitempty"`
+	// If set, other jobs may run in it while its own do not, if their reservation_notice is no longer than this.
+	MaxStartDelay *durationpb.Duration `protobuf:"bytes,7,opt,name=max_start_delay,json=maxStartDelay,proto3" json:"max_start_delay,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1110,6 +1122,13 @@ func (x *Reservation) GetFlex() bool {
 		return x.Flex
 	}
 	return false
+}
+
+func (x *Reservation) GetMaxStartDelay() *durationpb.Duration {
+	if x != nil {
+		return x.MaxStartDelay
+	}
+	return nil
 }
 
 // ReservedCpus is what a reservation of cores has of some nodes.
@@ -1464,7 +1483,7 @@ var File_quorate_v1_node_proto protoreflect.FileDescriptor
 const file_quorate_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x15quorate/v1/node.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xde\x06\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xa1\a\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\bhardware\x18\x02 \x01(\v2\x14.quorate.v1.HardwareR\bhardware\x12\x1a\n" +
@@ -1493,7 +1512,8 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\x06reboot\x18\x14 \x01(\v2\x12.quorate.v1.RebootR\x06reboot\x12B\n" +
 	"\x0eallocated_gres\x18\x15 \x03(\v2\x1b.quorate.v1.GenericResourceR\rallocatedGres\x12(\n" +
 	"\x04load\x18\x16 \x01(\v2\x14.quorate.v1.NodeLoadR\x04load\x12,\n" +
-	"\x05power\x18\x82\x01 \x01(\v2\x15.quorate.v1.NodePowerR\x05power\"K\n" +
+	"\x05power\x18\x82\x01 \x01(\v2\x15.quorate.v1.NodePowerR\x05power\x12A\n" +
+	"\x0elast_busy_time\x18\x83\x01 \x01(\v2\x1a.google.protobuf.TimestampR\flastBusyTime\"K\n" +
 	"\bNodeLoad\x12\x19\n" +
 	"\bcpu_load\x18\x01 \x01(\x01R\acpuLoad\x12$\n" +
 	"\x0efree_memory_mb\x18\x02 \x01(\x04R\ffreeMemoryMb\"\xdb\x01\n" +
@@ -1536,7 +1556,7 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\x06reason\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x06reason\x12\x1a\n" +
 	"\x05actor\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x01R\x05actor\x12!\n" +
 	"\tactor_uid\x18\x03 \x01(\rB\x04\xa8\x9f\x19\x01R\bactorUid\x124\n" +
-	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\x04time\"\x8b\x05\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\x04time\"\xd4\x05\n" +
 	"\vReservation\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x12?\n" +
 	"\n" +
@@ -1555,7 +1575,8 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"recurrence\x18\x9c\x01 \x01(\v2\x16.quorate.v1.RecurrenceB\x04\xa8\x9f\x19\x02R\n" +
 	"recurrence\x12!\n" +
 	"\bmagnetic\x18\x9d\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\bmagnetic\x12\x19\n" +
-	"\x04flex\x18\x9e\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\x04flex\"D\n" +
+	"\x04flex\x18\x9e\x01 \x01(\bB\x04\xa8\x9f\x19\x02R\x04flex\x12G\n" +
+	"\x0fmax_start_delay\x18\a \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\rmaxStartDelay\"D\n" +
 	"\fReservedCpus\x12\x1a\n" +
 	"\x05nodes\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02R\x05nodes\x12\x18\n" +
 	"\x04cpus\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\x04cpus\"5\n" +
@@ -1639,6 +1660,7 @@ var file_quorate_v1_node_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
 	(*GenericResource)(nil),       // 17: quorate.v1.GenericResource
 	(*License)(nil),               // 18: quorate.v1.License
+	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
 }
 var file_quorate_v1_node_proto_depIdxs = []int32{
 	7,  // 0: quorate.v1.Node.hardware:type_name -> quorate.v1.Hardware
@@ -1650,30 +1672,32 @@ var file_quorate_v1_node_proto_depIdxs = []int32{
 	17, // 6: quorate.v1.Node.allocated_gres:type_name -> quorate.v1.GenericResource
 	5,  // 7: quorate.v1.Node.load:type_name -> quorate.v1.NodeLoad
 	15, // 8: quorate.v1.Node.power:type_name -> quorate.v1.NodePower
-	9,  // 9: quorate.v1.Reboot.request:type_name -> quorate.v1.NodeMark
-	0,  // 10: quorate.v1.Reboot.next_state:type_name -> quorate.v1.RebootNextState
-	16, // 11: quorate.v1.Reboot.issue_time:type_name -> google.protobuf.Timestamp
-	17, // 12: quorate.v1.Hardware.gres:type_name -> quorate.v1.GenericResource
-	16, // 13: quorate.v1.AgentInfo.boot_time:type_name -> google.protobuf.Timestamp
-	16, // 14: quorate.v1.AgentInfo.start_time:type_name -> google.protobuf.Timestamp
-	16, // 15: quorate.v1.NodeMark.time:type_name -> google.protobuf.Timestamp
-	16, // 16: quorate.v1.Reservation.start_time:type_name -> google.protobuf.Timestamp
-	16, // 17: quorate.v1.Reservation.end_time:type_name -> google.protobuf.Timestamp
-	11, // 18: quorate.v1.Reservation.cpus:type_name -> quorate.v1.ReservedCpus
-	18, // 19: quorate.v1.Reservation.licenses:type_name -> quorate.v1.License
-	13, // 20: quorate.v1.Reservation.recurrence:type_name -> quorate.v1.Recurrence
-	1,  // 21: quorate.v1.Recurrence.period:type_name -> quorate.v1.RecurrencePeriod
-	14, // 22: quorate.v1.Recurrence.zone:type_name -> quorate.v1.ZoneOffset
-	2,  // 23: quorate.v1.NodePower.stage:type_name -> quorate.v1.PowerStage
-	16, // 24: quorate.v1.NodePower.time:type_name -> google.protobuf.Timestamp
-	16, // 25: quorate.v1.NodePower.deadline:type_name -> google.protobuf.Timestamp
-	3,  // 26: quorate.v1.NodePower.request:type_name -> quorate.v1.PowerRequest
-	9,  // 27: quorate.v1.NodePower.requested_by:type_name -> quorate.v1.NodeMark
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	16, // 9: quorate.v1.Node.last_busy_time:type_name -> google.protobuf.Timestamp
+	9,  // 10: quorate.v1.Reboot.request:type_name -> quorate.v1.NodeMark
+	0,  // 11: quorate.v1.Reboot.next_state:type_name -> quorate.v1.RebootNextState
+	16, // 12: quorate.v1.Reboot.issue_time:type_name -> google.protobuf.Timestamp
+	17, // 13: quorate.v1.Hardware.gres:type_name -> quorate.v1.GenericResource
+	16, // 14: quorate.v1.AgentInfo.boot_time:type_name -> google.protobuf.Timestamp
+	16, // 15: quorate.v1.AgentInfo.start_time:type_name -> google.protobuf.Timestamp
+	16, // 16: quorate.v1.NodeMark.time:type_name -> google.protobuf.Timestamp
+	16, // 17: quorate.v1.Reservation.start_time:type_name -> google.protobuf.Timestamp
+	16, // 18: quorate.v1.Reservation.end_time:type_name -> google.protobuf.Timestamp
+	11, // 19: quorate.v1.Reservation.cpus:type_name -> quorate.v1.ReservedCpus
+	18, // 20: quorate.v1.Reservation.licenses:type_name -> quorate.v1.License
+	13, // 21: quorate.v1.Reservation.recurrence:type_name -> quorate.v1.Recurrence
+	19, // 22: quorate.v1.Reservation.max_start_delay:type_name -> google.protobuf.Duration
+	1,  // 23: quorate.v1.Recurrence.period:type_name -> quorate.v1.RecurrencePeriod
+	14, // 24: quorate.v1.Recurrence.zone:type_name -> quorate.v1.ZoneOffset
+	2,  // 25: quorate.v1.NodePower.stage:type_name -> quorate.v1.PowerStage
+	16, // 26: quorate.v1.NodePower.time:type_name -> google.protobuf.Timestamp
+	16, // 27: quorate.v1.NodePower.deadline:type_name -> google.protobuf.Timestamp
+	3,  // 28: quorate.v1.NodePower.request:type_name -> quorate.v1.PowerRequest
+	9,  // 29: quorate.v1.NodePower.requested_by:type_name -> quorate.v1.NodeMark
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_node_proto_init() }

@@ -9,6 +9,7 @@ package rpc
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -54,7 +55,9 @@ type Step struct {
 	// Where its tasks ran. Set once it has ended.
 	Placement *StepPlacement `protobuf:"bytes,14,opt,name=placement,proto3" json:"placement,omitempty"`
 	// The step turns on its job's auto_resume.
-	AutoResume    bool `protobuf:"varint,15,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
+	AutoResume bool `protobuf:"varint,15,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
+	// How long it may run. Unset means until its job ends.
+	TimeLimit     *durationpb.Duration `protobuf:"bytes,16,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -192,6 +195,13 @@ func (x *Step) GetAutoResume() bool {
 		return x.AutoResume
 	}
 	return false
+}
+
+func (x *Step) GetTimeLimit() *durationpb.Duration {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return nil
 }
 
 // StepPlacement says where the tasks of a step are.
@@ -381,7 +391,7 @@ var File_quorate_v1_step_proto protoreflect.FileDescriptor
 const file_quorate_v1_step_proto_rawDesc = "" +
 	"\n" +
 	"\x15quorate/v1/step.proto\x12\n" +
-	"quorate.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\x1a\x18quorate/v1/options.proto\"\x83\x05\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\x1a\x18quorate/v1/options.proto\"\xc3\x05\n" +
 	"\x04Step\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1e\n" +
 	"\aattempt\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aattempt\x12\x1c\n" +
@@ -401,7 +411,9 @@ const file_quorate_v1_step_proto_rawDesc = "" +
 	"\rcluster_epoch\x18\r \x01(\x04B\x04\xa8\x9f\x19\x01R\fclusterEpoch\x12=\n" +
 	"\tplacement\x18\x0e \x01(\v2\x19.quorate.v1.StepPlacementB\x04\xa8\x9f\x19\x02R\tplacement\x12%\n" +
 	"\vauto_resume\x18\x0f \x01(\bB\x04\xa8\x9f\x19\x02R\n" +
-	"autoResume\"\x9b\x01\n" +
+	"autoResume\x12>\n" +
+	"\n" +
+	"time_limit\x18\x10 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x02R\ttimeLimit\"\x9b\x01\n" +
 	"\rStepPlacement\x125\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x19.quorate.v1.TaskPlacementB\x04\xa8\x9f\x19\x02R\x05tasks\x12)\n" +
 	"\rsharing_cores\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x02R\fsharingCores\x12(\n" +
@@ -440,6 +452,7 @@ var file_quorate_v1_step_proto_goTypes = []any{
 	(*Totals)(nil),                // 4: quorate.v1.Totals
 	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 	(*Usage)(nil),                 // 6: quorate.v1.Usage
+	(*durationpb.Duration)(nil),   // 7: google.protobuf.Duration
 }
 var file_quorate_v1_step_proto_depIdxs = []int32{
 	3, // 0: quorate.v1.Step.state:type_name -> quorate.v1.JobState
@@ -448,12 +461,13 @@ var file_quorate_v1_step_proto_depIdxs = []int32{
 	5, // 3: quorate.v1.Step.end_time:type_name -> google.protobuf.Timestamp
 	6, // 4: quorate.v1.Step.usage:type_name -> quorate.v1.Usage
 	1, // 5: quorate.v1.Step.placement:type_name -> quorate.v1.StepPlacement
-	2, // 6: quorate.v1.StepPlacement.tasks:type_name -> quorate.v1.TaskPlacement
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	7, // 6: quorate.v1.Step.time_limit:type_name -> google.protobuf.Duration
+	2, // 7: quorate.v1.StepPlacement.tasks:type_name -> quorate.v1.TaskPlacement
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_step_proto_init() }

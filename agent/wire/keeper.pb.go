@@ -527,8 +527,10 @@ type Plan struct {
 	PrivateTmp *PrivateTmp `protobuf:"bytes,30,opt,name=private_tmp,json=privateTmp,proto3" json:"private_tmp,omitempty"`
 	// How the node runs containers.
 	ContainerRuntime *ContainerRuntime `protobuf:"bytes,31,opt,name=container_runtime,json=containerRuntime,proto3" json:"container_runtime,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The site's settings for scripts and tasks.
+	TaskSettings  *TaskSettings `protobuf:"bytes,50,opt,name=task_settings,json=taskSettings,proto3" json:"task_settings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Plan) Reset() {
@@ -715,6 +717,95 @@ func (x *Plan) GetContainerRuntime() *ContainerRuntime {
 	return nil
 }
 
+func (x *Plan) GetTaskSettings() *TaskSettings {
+	if x != nil {
+		return x.TaskSettings
+	}
+	return nil
+}
+
+// TaskSettings is what the cluster document says of scripts and tasks.
+type TaskSettings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The absolute path of a program that runs before each, as the job's owner.
+	Prolog string `protobuf:"bytes,1,opt,name=prolog,proto3" json:"prolog,omitempty"`
+	// The same after each.
+	Epilog string `protobuf:"bytes,2,opt,name=epilog,proto3" json:"epilog,omitempty"`
+	// How long that, or a user's task epilog, may run.
+	EpilogTimeout *durationpb.Duration `protobuf:"bytes,3,opt,name=epilog_timeout,json=epilogTimeout,proto3" json:"epilog_timeout,omitempty"`
+	// By default a step ends when a task fails.
+	KillOnBadExit bool `protobuf:"varint,4,opt,name=kill_on_bad_exit,json=killOnBadExit,proto3" json:"kill_on_bad_exit,omitempty"`
+	// By default a step ends this long after its first task. Unset means never.
+	WaitTime      *durationpb.Duration `protobuf:"bytes,5,opt,name=wait_time,json=waitTime,proto3" json:"wait_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskSettings) Reset() {
+	*x = TaskSettings{}
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskSettings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskSettings) ProtoMessage() {}
+
+func (x *TaskSettings) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskSettings.ProtoReflect.Descriptor instead.
+func (*TaskSettings) Descriptor() ([]byte, []int) {
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *TaskSettings) GetProlog() string {
+	if x != nil {
+		return x.Prolog
+	}
+	return ""
+}
+
+func (x *TaskSettings) GetEpilog() string {
+	if x != nil {
+		return x.Epilog
+	}
+	return ""
+}
+
+func (x *TaskSettings) GetEpilogTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.EpilogTimeout
+	}
+	return nil
+}
+
+func (x *TaskSettings) GetKillOnBadExit() bool {
+	if x != nil {
+		return x.KillOnBadExit
+	}
+	return false
+}
+
+func (x *TaskSettings) GetWaitTime() *durationpb.Duration {
+	if x != nil {
+		return x.WaitTime
+	}
+	return nil
+}
+
 // ContainerRuntime is the site's settings for containers.
 type ContainerRuntime struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -728,7 +819,7 @@ type ContainerRuntime struct {
 
 func (x *ContainerRuntime) Reset() {
 	*x = ContainerRuntime{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -740,7 +831,7 @@ func (x *ContainerRuntime) String() string {
 func (*ContainerRuntime) ProtoMessage() {}
 
 func (x *ContainerRuntime) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[7]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -753,7 +844,7 @@ func (x *ContainerRuntime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerRuntime.ProtoReflect.Descriptor instead.
 func (*ContainerRuntime) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{7}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ContainerRuntime) GetProgram() string {
@@ -781,7 +872,7 @@ type PrivateTmp struct {
 
 func (x *PrivateTmp) Reset() {
 	*x = PrivateTmp{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -793,7 +884,7 @@ func (x *PrivateTmp) String() string {
 func (*PrivateTmp) ProtoMessage() {}
 
 func (x *PrivateTmp) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[8]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -806,7 +897,7 @@ func (x *PrivateTmp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrivateTmp.ProtoReflect.Descriptor instead.
 func (*PrivateTmp) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{8}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PrivateTmp) GetSharedPaths() []string {
@@ -833,7 +924,7 @@ type Processors struct {
 
 func (x *Processors) Reset() {
 	*x = Processors{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -845,7 +936,7 @@ func (x *Processors) String() string {
 func (*Processors) ProtoMessage() {}
 
 func (x *Processors) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[9]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -858,7 +949,7 @@ func (x *Processors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Processors.ProtoReflect.Descriptor instead.
 func (*Processors) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{9}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Processors) GetCores() []*Core {
@@ -904,7 +995,7 @@ type Core struct {
 
 func (x *Core) Reset() {
 	*x = Core{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +1007,7 @@ func (x *Core) String() string {
 func (*Core) ProtoMessage() {}
 
 func (x *Core) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[10]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +1020,7 @@ func (x *Core) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Core.ProtoReflect.Descriptor instead.
 func (*Core) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{10}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Core) GetSocket() uint32 {
@@ -972,7 +1063,7 @@ type Gpu struct {
 
 func (x *Gpu) Reset() {
 	*x = Gpu{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1075,7 @@ func (x *Gpu) String() string {
 func (*Gpu) ProtoMessage() {}
 
 func (x *Gpu) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[11]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1088,7 @@ func (x *Gpu) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gpu.ProtoReflect.Descriptor instead.
 func (*Gpu) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{11}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Gpu) GetIndex() uint32 {
@@ -1048,7 +1139,7 @@ type Confinement struct {
 
 func (x *Confinement) Reset() {
 	*x = Confinement{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1151,7 @@ func (x *Confinement) String() string {
 func (*Confinement) ProtoMessage() {}
 
 func (x *Confinement) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[12]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1073,7 +1164,7 @@ func (x *Confinement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Confinement.ProtoReflect.Descriptor instead.
 func (*Confinement) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{12}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Confinement) GetDeniedDevices() []string {
@@ -1098,14 +1189,16 @@ type Caller struct {
 	// The compute node that vouches. Empty for a login host or a controller.
 	Node string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
 	// The job that the call is about.
-	JobId         uint64 `protobuf:"varint,3,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	JobId uint64 `protobuf:"varint,3,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// The IP address of the host that the user is on.
+	Address       string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Caller) Reset() {
 	*x = Caller{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1117,7 +1210,7 @@ func (x *Caller) String() string {
 func (*Caller) ProtoMessage() {}
 
 func (x *Caller) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[13]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1130,7 +1223,7 @@ func (x *Caller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Caller.ProtoReflect.Descriptor instead.
 func (*Caller) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{13}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Caller) GetUid() uint32 {
@@ -1154,6 +1247,13 @@ func (x *Caller) GetJobId() uint64 {
 	return 0
 }
 
+func (x *Caller) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
 // Cgroups says where a keeper makes its cgroups.
 type Cgroups struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1167,7 +1267,7 @@ type Cgroups struct {
 
 func (x *Cgroups) Reset() {
 	*x = Cgroups{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[14]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1279,7 @@ func (x *Cgroups) String() string {
 func (*Cgroups) ProtoMessage() {}
 
 func (x *Cgroups) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[14]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1292,7 @@ func (x *Cgroups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cgroups.ProtoReflect.Descriptor instead.
 func (*Cgroups) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{14}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Cgroups) GetUnified() bool {
@@ -1224,7 +1324,7 @@ type Hook struct {
 
 func (x *Hook) Reset() {
 	*x = Hook{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[15]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1236,7 +1336,7 @@ func (x *Hook) String() string {
 func (*Hook) ProtoMessage() {}
 
 func (x *Hook) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[15]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +1349,7 @@ func (x *Hook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hook.ProtoReflect.Descriptor instead.
 func (*Hook) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{15}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Hook) GetPath() string {
@@ -1306,7 +1406,7 @@ type Script struct {
 
 func (x *Script) Reset() {
 	*x = Script{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[16]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1318,7 +1418,7 @@ func (x *Script) String() string {
 func (*Script) ProtoMessage() {}
 
 func (x *Script) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[16]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1331,7 +1431,7 @@ func (x *Script) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Script.ProtoReflect.Descriptor instead.
 func (*Script) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{16}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Script) GetOwner() *rpc.User {
@@ -1433,7 +1533,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[17]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1445,7 +1545,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[17]
+	mi := &file_quorate_agent_v1_keeper_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1458,7 +1558,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{17}
+	return file_quorate_agent_v1_keeper_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Record) GetReport() *peer.Report {
@@ -1520,7 +1620,7 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x1b.quorate.peer.v1.AssignmentR\n" +
 	"assignment\x12*\n" +
-	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\xbd\b\n" +
+	"\x04plan\x18\x02 \x01(\v2\x16.quorate.agent.v1.PlanR\x04plan\"\x82\t\n" +
 	"\x04Plan\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x1d\n" +
 	"\n" +
@@ -1549,7 +1649,14 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"cpu_config\x18\x15 \x01(\v2\x15.quorate.v1.CpuConfigR\tcpuConfig\x12=\n" +
 	"\vprivate_tmp\x18\x1e \x01(\v2\x1c.quorate.agent.v1.PrivateTmpR\n" +
 	"privateTmp\x12O\n" +
-	"\x11container_runtime\x18\x1f \x01(\v2\".quorate.agent.v1.ContainerRuntimeR\x10containerRuntime\"G\n" +
+	"\x11container_runtime\x18\x1f \x01(\v2\".quorate.agent.v1.ContainerRuntimeR\x10containerRuntime\x12C\n" +
+	"\rtask_settings\x182 \x01(\v2\x1e.quorate.agent.v1.TaskSettingsR\ftaskSettings\"\xe1\x01\n" +
+	"\fTaskSettings\x12\x16\n" +
+	"\x06prolog\x18\x01 \x01(\tR\x06prolog\x12\x16\n" +
+	"\x06epilog\x18\x02 \x01(\tR\x06epilog\x12@\n" +
+	"\x0eepilog_timeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\repilogTimeout\x12'\n" +
+	"\x10kill_on_bad_exit\x18\x04 \x01(\bR\rkillOnBadExit\x126\n" +
+	"\twait_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\bwaitTime\"G\n" +
 	"\x10ContainerRuntime\x12\x18\n" +
 	"\aprogram\x18\x01 \x01(\tR\aprogram\x12\x19\n" +
 	"\bcache_mb\x18\x02 \x01(\x04R\acacheMb\"/\n" +
@@ -1574,11 +1681,12 @@ const file_quorate_agent_v1_keeper_proto_rawDesc = "" +
 	"\x02id\x18\x05 \x01(\tR\x02id\"o\n" +
 	"\vConfinement\x12%\n" +
 	"\x0edenied_devices\x18\x02 \x03(\tR\rdeniedDevices\x123\n" +
-	"\acgroups\x18\x03 \x01(\v2\x19.quorate.agent.v1.CgroupsR\acgroupsJ\x04\b\x01\x10\x02\"E\n" +
+	"\acgroups\x18\x03 \x01(\v2\x19.quorate.agent.v1.CgroupsR\acgroupsJ\x04\b\x01\x10\x02\"_\n" +
 	"\x06Caller\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x15\n" +
-	"\x06job_id\x18\x03 \x01(\x04R\x05jobId\"\xb1\x01\n" +
+	"\x06job_id\x18\x03 \x01(\x04R\x05jobId\x12\x18\n" +
+	"\aaddress\x18\x04 \x01(\tR\aaddress\"\xb1\x01\n" +
 	"\aCgroups\x12\x18\n" +
 	"\aunified\x18\x01 \x01(\bR\aunified\x12L\n" +
 	"\vdirectories\x18\x02 \x03(\v2*.quorate.agent.v1.Cgroups.DirectoriesEntryR\vdirectories\x1a>\n" +
@@ -1620,7 +1728,7 @@ func file_quorate_agent_v1_keeper_proto_rawDescGZIP() []byte {
 	return file_quorate_agent_v1_keeper_proto_rawDescData
 }
 
-var file_quorate_agent_v1_keeper_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_quorate_agent_v1_keeper_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_quorate_agent_v1_keeper_proto_goTypes = []any{
 	(*Request)(nil),             // 0: quorate.agent.v1.Request
 	(*Update)(nil),              // 1: quorate.agent.v1.Update
@@ -1629,67 +1737,71 @@ var file_quorate_agent_v1_keeper_proto_goTypes = []any{
 	(*Grant)(nil),               // 4: quorate.agent.v1.Grant
 	(*Order)(nil),               // 5: quorate.agent.v1.Order
 	(*Plan)(nil),                // 6: quorate.agent.v1.Plan
-	(*ContainerRuntime)(nil),    // 7: quorate.agent.v1.ContainerRuntime
-	(*PrivateTmp)(nil),          // 8: quorate.agent.v1.PrivateTmp
-	(*Processors)(nil),          // 9: quorate.agent.v1.Processors
-	(*Core)(nil),                // 10: quorate.agent.v1.Core
-	(*Gpu)(nil),                 // 11: quorate.agent.v1.Gpu
-	(*Confinement)(nil),         // 12: quorate.agent.v1.Confinement
-	(*Caller)(nil),              // 13: quorate.agent.v1.Caller
-	(*Cgroups)(nil),             // 14: quorate.agent.v1.Cgroups
-	(*Hook)(nil),                // 15: quorate.agent.v1.Hook
-	(*Script)(nil),              // 16: quorate.agent.v1.Script
-	(*Record)(nil),              // 17: quorate.agent.v1.Record
-	nil,                         // 18: quorate.agent.v1.Cgroups.DirectoriesEntry
-	(*peer.AttemptId)(nil),      // 19: quorate.peer.v1.AttemptId
-	(*peer.Report)(nil),         // 20: quorate.peer.v1.Report
-	(*rpc.Step)(nil),            // 21: quorate.v1.Step
-	(*durationpb.Duration)(nil), // 22: google.protobuf.Duration
-	(*peer.Assignment)(nil),     // 23: quorate.peer.v1.Assignment
-	(*peer.Launch)(nil),         // 24: quorate.peer.v1.Launch
-	(*rpc.CpuConfig)(nil),       // 25: quorate.v1.CpuConfig
-	(*rpc.User)(nil),            // 26: quorate.v1.User
-	(*rpc.ResourceLimit)(nil),   // 27: quorate.v1.ResourceLimit
+	(*TaskSettings)(nil),        // 7: quorate.agent.v1.TaskSettings
+	(*ContainerRuntime)(nil),    // 8: quorate.agent.v1.ContainerRuntime
+	(*PrivateTmp)(nil),          // 9: quorate.agent.v1.PrivateTmp
+	(*Processors)(nil),          // 10: quorate.agent.v1.Processors
+	(*Core)(nil),                // 11: quorate.agent.v1.Core
+	(*Gpu)(nil),                 // 12: quorate.agent.v1.Gpu
+	(*Confinement)(nil),         // 13: quorate.agent.v1.Confinement
+	(*Caller)(nil),              // 14: quorate.agent.v1.Caller
+	(*Cgroups)(nil),             // 15: quorate.agent.v1.Cgroups
+	(*Hook)(nil),                // 16: quorate.agent.v1.Hook
+	(*Script)(nil),              // 17: quorate.agent.v1.Script
+	(*Record)(nil),              // 18: quorate.agent.v1.Record
+	nil,                         // 19: quorate.agent.v1.Cgroups.DirectoriesEntry
+	(*peer.AttemptId)(nil),      // 20: quorate.peer.v1.AttemptId
+	(*peer.Report)(nil),         // 21: quorate.peer.v1.Report
+	(*rpc.Step)(nil),            // 22: quorate.v1.Step
+	(*durationpb.Duration)(nil), // 23: google.protobuf.Duration
+	(*peer.Assignment)(nil),     // 24: quorate.peer.v1.Assignment
+	(*peer.Launch)(nil),         // 25: quorate.peer.v1.Launch
+	(*rpc.CpuConfig)(nil),       // 26: quorate.v1.CpuConfig
+	(*rpc.User)(nil),            // 27: quorate.v1.User
+	(*rpc.ResourceLimit)(nil),   // 28: quorate.v1.ResourceLimit
 }
 var file_quorate_agent_v1_keeper_proto_depIdxs = []int32{
 	4,  // 0: quorate.agent.v1.Request.grant:type_name -> quorate.agent.v1.Grant
-	19, // 1: quorate.agent.v1.Request.release:type_name -> quorate.peer.v1.AttemptId
+	20, // 1: quorate.agent.v1.Request.release:type_name -> quorate.peer.v1.AttemptId
 	5,  // 2: quorate.agent.v1.Request.orders:type_name -> quorate.agent.v1.Order
 	2,  // 3: quorate.agent.v1.Update.hello:type_name -> quorate.agent.v1.Hello
-	20, // 4: quorate.agent.v1.Update.reports:type_name -> quorate.peer.v1.Report
+	21, // 4: quorate.agent.v1.Update.reports:type_name -> quorate.peer.v1.Report
 	3,  // 5: quorate.agent.v1.Update.lease_request:type_name -> quorate.agent.v1.LeaseRequest
-	21, // 6: quorate.agent.v1.Update.steps:type_name -> quorate.v1.Step
-	22, // 7: quorate.agent.v1.LeaseRequest.length:type_name -> google.protobuf.Duration
-	22, // 8: quorate.agent.v1.LeaseRequest.remaining:type_name -> google.protobuf.Duration
-	22, // 9: quorate.agent.v1.Grant.length:type_name -> google.protobuf.Duration
-	23, // 10: quorate.agent.v1.Order.assignment:type_name -> quorate.peer.v1.Assignment
+	22, // 6: quorate.agent.v1.Update.steps:type_name -> quorate.v1.Step
+	23, // 7: quorate.agent.v1.LeaseRequest.length:type_name -> google.protobuf.Duration
+	23, // 8: quorate.agent.v1.LeaseRequest.remaining:type_name -> google.protobuf.Duration
+	23, // 9: quorate.agent.v1.Grant.length:type_name -> google.protobuf.Duration
+	24, // 10: quorate.agent.v1.Order.assignment:type_name -> quorate.peer.v1.Assignment
 	6,  // 11: quorate.agent.v1.Order.plan:type_name -> quorate.agent.v1.Plan
-	15, // 12: quorate.agent.v1.Plan.prolog:type_name -> quorate.agent.v1.Hook
-	16, // 13: quorate.agent.v1.Plan.script:type_name -> quorate.agent.v1.Script
-	15, // 14: quorate.agent.v1.Plan.epilog:type_name -> quorate.agent.v1.Hook
-	22, // 15: quorate.agent.v1.Plan.kill_wait:type_name -> google.protobuf.Duration
-	22, // 16: quorate.agent.v1.Plan.unkillable_timeout:type_name -> google.protobuf.Duration
-	20, // 17: quorate.agent.v1.Plan.ended:type_name -> quorate.peer.v1.Report
-	24, // 18: quorate.agent.v1.Plan.launch:type_name -> quorate.peer.v1.Launch
-	12, // 19: quorate.agent.v1.Plan.confinement:type_name -> quorate.agent.v1.Confinement
-	11, // 20: quorate.agent.v1.Plan.gpus:type_name -> quorate.agent.v1.Gpu
-	9,  // 21: quorate.agent.v1.Plan.processors:type_name -> quorate.agent.v1.Processors
-	25, // 22: quorate.agent.v1.Plan.cpu_config:type_name -> quorate.v1.CpuConfig
-	8,  // 23: quorate.agent.v1.Plan.private_tmp:type_name -> quorate.agent.v1.PrivateTmp
-	7,  // 24: quorate.agent.v1.Plan.container_runtime:type_name -> quorate.agent.v1.ContainerRuntime
-	10, // 25: quorate.agent.v1.Processors.cores:type_name -> quorate.agent.v1.Core
-	14, // 26: quorate.agent.v1.Confinement.cgroups:type_name -> quorate.agent.v1.Cgroups
-	18, // 27: quorate.agent.v1.Cgroups.directories:type_name -> quorate.agent.v1.Cgroups.DirectoriesEntry
-	22, // 28: quorate.agent.v1.Hook.timeout:type_name -> google.protobuf.Duration
-	26, // 29: quorate.agent.v1.Script.owner:type_name -> quorate.v1.User
-	27, // 30: quorate.agent.v1.Script.limits:type_name -> quorate.v1.ResourceLimit
-	20, // 31: quorate.agent.v1.Record.report:type_name -> quorate.peer.v1.Report
-	21, // 32: quorate.agent.v1.Record.steps:type_name -> quorate.v1.Step
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	16, // 12: quorate.agent.v1.Plan.prolog:type_name -> quorate.agent.v1.Hook
+	17, // 13: quorate.agent.v1.Plan.script:type_name -> quorate.agent.v1.Script
+	16, // 14: quorate.agent.v1.Plan.epilog:type_name -> quorate.agent.v1.Hook
+	23, // 15: quorate.agent.v1.Plan.kill_wait:type_name -> google.protobuf.Duration
+	23, // 16: quorate.agent.v1.Plan.unkillable_timeout:type_name -> google.protobuf.Duration
+	21, // 17: quorate.agent.v1.Plan.ended:type_name -> quorate.peer.v1.Report
+	25, // 18: quorate.agent.v1.Plan.launch:type_name -> quorate.peer.v1.Launch
+	13, // 19: quorate.agent.v1.Plan.confinement:type_name -> quorate.agent.v1.Confinement
+	12, // 20: quorate.agent.v1.Plan.gpus:type_name -> quorate.agent.v1.Gpu
+	10, // 21: quorate.agent.v1.Plan.processors:type_name -> quorate.agent.v1.Processors
+	26, // 22: quorate.agent.v1.Plan.cpu_config:type_name -> quorate.v1.CpuConfig
+	9,  // 23: quorate.agent.v1.Plan.private_tmp:type_name -> quorate.agent.v1.PrivateTmp
+	8,  // 24: quorate.agent.v1.Plan.container_runtime:type_name -> quorate.agent.v1.ContainerRuntime
+	7,  // 25: quorate.agent.v1.Plan.task_settings:type_name -> quorate.agent.v1.TaskSettings
+	23, // 26: quorate.agent.v1.TaskSettings.epilog_timeout:type_name -> google.protobuf.Duration
+	23, // 27: quorate.agent.v1.TaskSettings.wait_time:type_name -> google.protobuf.Duration
+	11, // 28: quorate.agent.v1.Processors.cores:type_name -> quorate.agent.v1.Core
+	15, // 29: quorate.agent.v1.Confinement.cgroups:type_name -> quorate.agent.v1.Cgroups
+	19, // 30: quorate.agent.v1.Cgroups.directories:type_name -> quorate.agent.v1.Cgroups.DirectoriesEntry
+	23, // 31: quorate.agent.v1.Hook.timeout:type_name -> google.protobuf.Duration
+	27, // 32: quorate.agent.v1.Script.owner:type_name -> quorate.v1.User
+	28, // 33: quorate.agent.v1.Script.limits:type_name -> quorate.v1.ResourceLimit
+	21, // 34: quorate.agent.v1.Record.report:type_name -> quorate.peer.v1.Report
+	22, // 35: quorate.agent.v1.Record.steps:type_name -> quorate.v1.Step
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_quorate_agent_v1_keeper_proto_init() }
@@ -1703,7 +1815,7 @@ func file_quorate_agent_v1_keeper_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_agent_v1_keeper_proto_rawDesc), len(file_quorate_agent_v1_keeper_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

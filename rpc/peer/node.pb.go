@@ -829,7 +829,10 @@ type Assignment struct {
 	// The nodes that the attempt has lost, and that its steps should not wait for.
 	LostNodes []string `protobuf:"bytes,9,rep,name=lost_nodes,json=lostNodes,proto3" json:"lost_nodes,omitempty"`
 	// The job has auto_resume. If its script fails, the node runs its health check before it reports the end.
-	AutoResume    bool `protobuf:"varint,10,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
+	AutoResume bool `protobuf:"varint,10,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
+	// The nodes that the attempt has given up by shrinking. No later step runs there. Each also comes to be among
+	// lost_nodes if it fails before its processes are known to have ended.
+	DroppedNodes  []string `protobuf:"bytes,170,rep,name=dropped_nodes,json=droppedNodes,proto3" json:"dropped_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -934,6 +937,13 @@ func (x *Assignment) GetAutoResume() bool {
 	return false
 }
 
+func (x *Assignment) GetDroppedNodes() []string {
+	if x != nil {
+		return x.DroppedNodes
+	}
+	return nil
+}
+
 // Launch is everything that a node needs to run its part of an attempt.
 type Launch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -964,7 +974,13 @@ type Launch struct {
 	// The address of each node's agent, in the order of allocations.
 	Addresses []string `protobuf:"bytes,13,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	// What each node offers, in the order of allocations.
-	Hardware      []*rpc.Hardware `protobuf:"bytes,14,rep,name=hardware,proto3" json:"hardware,omitempty"`
+	Hardware []*rpc.Hardware `protobuf:"bytes,14,rep,name=hardware,proto3" json:"hardware,omitempty"`
+	// When the attempt started, by the leader's clock.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,50,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// When it would meet the time limit that it has now. Unset means that it has none.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,51,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// The features of each node, in the order of allocations. Empty if none has any.
+	Features      []*NodeFeatures `protobuf:"bytes,52,rep,name=features,proto3" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1097,6 +1113,73 @@ func (x *Launch) GetHardware() []*rpc.Hardware {
 	return nil
 }
 
+func (x *Launch) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *Launch) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *Launch) GetFeatures() []*NodeFeatures {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
+// NodeFeatures is the features of one node.
+type NodeFeatures struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Their names.
+	Names         []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeFeatures) Reset() {
+	*x = NodeFeatures{}
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeFeatures) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeFeatures) ProtoMessage() {}
+
+func (x *NodeFeatures) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeFeatures.ProtoReflect.Descriptor instead.
+func (*NodeFeatures) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *NodeFeatures) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
 // Stop tells a node to end an attempt.
 type Stop struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1112,7 +1195,7 @@ type Stop struct {
 
 func (x *Stop) Reset() {
 	*x = Stop{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[8]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1124,7 +1207,7 @@ func (x *Stop) String() string {
 func (*Stop) ProtoMessage() {}
 
 func (x *Stop) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[8]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1137,7 +1220,7 @@ func (x *Stop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stop.ProtoReflect.Descriptor instead.
 func (*Stop) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{8}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Stop) GetOutcome() rpc.JobState {
@@ -1206,7 +1289,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[9]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1218,7 +1301,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[9]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1231,7 +1314,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{9}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Report) GetId() *AttemptId {
@@ -1363,7 +1446,7 @@ type JobPath struct {
 
 func (x *JobPath) Reset() {
 	*x = JobPath{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[10]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1375,7 +1458,7 @@ func (x *JobPath) String() string {
 func (*JobPath) ProtoMessage() {}
 
 func (x *JobPath) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[10]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1388,7 +1471,7 @@ func (x *JobPath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobPath.ProtoReflect.Descriptor instead.
 func (*JobPath) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{10}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *JobPath) GetPath() []byte {
@@ -1434,7 +1517,7 @@ type PathQuery struct {
 
 func (x *PathQuery) Reset() {
 	*x = PathQuery{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[11]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1446,7 +1529,7 @@ func (x *PathQuery) String() string {
 func (*PathQuery) ProtoMessage() {}
 
 func (x *PathQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[11]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1459,7 +1542,7 @@ func (x *PathQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathQuery.ProtoReflect.Descriptor instead.
 func (*PathQuery) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{11}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PathQuery) GetNonce() uint64 {
@@ -1498,7 +1581,7 @@ type PathAnswer struct {
 
 func (x *PathAnswer) Reset() {
 	*x = PathAnswer{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[12]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1510,7 +1593,7 @@ func (x *PathAnswer) String() string {
 func (*PathAnswer) ProtoMessage() {}
 
 func (x *PathAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[12]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1523,7 +1606,7 @@ func (x *PathAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathAnswer.ProtoReflect.Descriptor instead.
 func (*PathAnswer) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{12}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PathAnswer) GetNonce() uint64 {
@@ -1568,7 +1651,7 @@ type Renewal struct {
 
 func (x *Renewal) Reset() {
 	*x = Renewal{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[13]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1580,7 +1663,7 @@ func (x *Renewal) String() string {
 func (*Renewal) ProtoMessage() {}
 
 func (x *Renewal) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[13]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1593,7 +1676,7 @@ func (x *Renewal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Renewal.ProtoReflect.Descriptor instead.
 func (*Renewal) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{13}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Renewal) GetNonce() []byte {
@@ -1648,7 +1731,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[14]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1660,7 +1743,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[14]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1673,7 +1756,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{14}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Lease) GetNonce() []byte {
@@ -1718,7 +1801,7 @@ type WitnessSet struct {
 
 func (x *WitnessSet) Reset() {
 	*x = WitnessSet{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[15]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1730,7 +1813,7 @@ func (x *WitnessSet) String() string {
 func (*WitnessSet) ProtoMessage() {}
 
 func (x *WitnessSet) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[15]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1743,7 +1826,7 @@ func (x *WitnessSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WitnessSet.ProtoReflect.Descriptor instead.
 func (*WitnessSet) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{15}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WitnessSet) GetNames() []string {
@@ -1773,7 +1856,7 @@ type WitnessQuery struct {
 
 func (x *WitnessQuery) Reset() {
 	*x = WitnessQuery{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[16]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1785,7 +1868,7 @@ func (x *WitnessQuery) String() string {
 func (*WitnessQuery) ProtoMessage() {}
 
 func (x *WitnessQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[16]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1798,7 +1881,7 @@ func (x *WitnessQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WitnessQuery.ProtoReflect.Descriptor instead.
 func (*WitnessQuery) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{16}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WitnessQuery) GetNonce() uint64 {
@@ -1829,7 +1912,7 @@ type WitnessAnswer struct {
 
 func (x *WitnessAnswer) Reset() {
 	*x = WitnessAnswer{}
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[17]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1841,7 +1924,7 @@ func (x *WitnessAnswer) String() string {
 func (*WitnessAnswer) ProtoMessage() {}
 
 func (x *WitnessAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_node_proto_msgTypes[17]
+	mi := &file_quorate_peer_v1_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1854,7 +1937,7 @@ func (x *WitnessAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WitnessAnswer.ProtoReflect.Descriptor instead.
 func (*WitnessAnswer) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{17}
+	return file_quorate_peer_v1_node_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *WitnessAnswer) GetNonce() uint64 {
@@ -1924,7 +2007,7 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\tAttemptId\x12\x1b\n" +
 	"\x06job_id\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x01R\x05jobId\x12\x1e\n" +
 	"\aattempt\x18\x02 \x01(\rB\x04\xa8\x9f\x19\x01R\aattempt\x12)\n" +
-	"\rcluster_epoch\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\fclusterEpoch\"\xa4\x03\n" +
+	"\rcluster_epoch\x18\x03 \x01(\x04B\x04\xa8\x9f\x19\x01R\fclusterEpoch\"\xca\x03\n" +
 	"\n" +
 	"Assignment\x12*\n" +
 	"\x02id\x18\x01 \x01(\v2\x1a.quorate.peer.v1.AttemptIdR\x02id\x12/\n" +
@@ -1941,7 +2024,8 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"lost_nodes\x18\t \x03(\tR\tlostNodes\x12\x1f\n" +
 	"\vauto_resume\x18\n" +
 	" \x01(\bR\n" +
-	"autoResume\"\x81\x04\n" +
+	"autoResume\x12$\n" +
+	"\rdropped_nodes\x18\xaa\x01 \x03(\tR\fdroppedNodes\"\xae\x05\n" +
 	"\x06Launch\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
@@ -1960,7 +2044,13 @@ const file_quorate_peer_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"ran_before\x18\f \x01(\bR\tranBefore\x12\x1c\n" +
 	"\taddresses\x18\r \x03(\tR\taddresses\x120\n" +
-	"\bhardware\x18\x0e \x03(\v2\x14.quorate.v1.HardwareR\bhardware\"\xb1\x01\n" +
+	"\bhardware\x18\x0e \x03(\v2\x14.quorate.v1.HardwareR\bhardware\x129\n" +
+	"\n" +
+	"start_time\x182 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x183 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x129\n" +
+	"\bfeatures\x184 \x03(\v2\x1d.quorate.peer.v1.NodeFeaturesR\bfeatures\"$\n" +
+	"\fNodeFeatures\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\"\xb1\x01\n" +
 	"\x04Stop\x124\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateB\x04\xa8\x9f\x19\x01R\aoutcome\x125\n" +
 	"\x05grace\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\x04\xa8\x9f\x19\x01R\x05grace\x12<\n" +
@@ -2065,7 +2155,7 @@ func file_quorate_peer_v1_node_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_peer_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_quorate_peer_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_quorate_peer_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_quorate_peer_v1_node_proto_goTypes = []any{
 	(Phase)(0),                    // 0: quorate.peer.v1.Phase
 	(Ending)(0),                   // 1: quorate.peer.v1.Ending
@@ -2078,93 +2168,97 @@ var file_quorate_peer_v1_node_proto_goTypes = []any{
 	(*AttemptId)(nil),             // 8: quorate.peer.v1.AttemptId
 	(*Assignment)(nil),            // 9: quorate.peer.v1.Assignment
 	(*Launch)(nil),                // 10: quorate.peer.v1.Launch
-	(*Stop)(nil),                  // 11: quorate.peer.v1.Stop
-	(*Report)(nil),                // 12: quorate.peer.v1.Report
-	(*JobPath)(nil),               // 13: quorate.peer.v1.JobPath
-	(*PathQuery)(nil),             // 14: quorate.peer.v1.PathQuery
-	(*PathAnswer)(nil),            // 15: quorate.peer.v1.PathAnswer
-	(*Renewal)(nil),               // 16: quorate.peer.v1.Renewal
-	(*Lease)(nil),                 // 17: quorate.peer.v1.Lease
-	(*WitnessSet)(nil),            // 18: quorate.peer.v1.WitnessSet
-	(*WitnessQuery)(nil),          // 19: quorate.peer.v1.WitnessQuery
-	(*WitnessAnswer)(nil),         // 20: quorate.peer.v1.WitnessAnswer
-	(*rpc.Step)(nil),              // 21: quorate.v1.Step
-	(*rpc.NodeLoad)(nil),          // 22: quorate.v1.NodeLoad
-	(*rpc.Hardware)(nil),          // 23: quorate.v1.Hardware
-	(*rpc.AgentInfo)(nil),         // 24: quorate.v1.AgentInfo
-	(*rpc.Program)(nil),           // 25: quorate.v1.Program
-	(*rpc.Config)(nil),            // 26: quorate.v1.Config
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
-	(*rpc.Signal)(nil),            // 29: quorate.v1.Signal
-	(*rpc.JobSpec)(nil),           // 30: quorate.v1.JobSpec
-	(*rpc.User)(nil),              // 31: quorate.v1.User
-	(*rpc.ArrayInfo)(nil),         // 32: quorate.v1.ArrayInfo
-	(*rpc.Allocation)(nil),        // 33: quorate.v1.Allocation
-	(rpc.JobState)(0),             // 34: quorate.v1.JobState
-	(*rpc.Usage)(nil),             // 35: quorate.v1.Usage
+	(*NodeFeatures)(nil),          // 11: quorate.peer.v1.NodeFeatures
+	(*Stop)(nil),                  // 12: quorate.peer.v1.Stop
+	(*Report)(nil),                // 13: quorate.peer.v1.Report
+	(*JobPath)(nil),               // 14: quorate.peer.v1.JobPath
+	(*PathQuery)(nil),             // 15: quorate.peer.v1.PathQuery
+	(*PathAnswer)(nil),            // 16: quorate.peer.v1.PathAnswer
+	(*Renewal)(nil),               // 17: quorate.peer.v1.Renewal
+	(*Lease)(nil),                 // 18: quorate.peer.v1.Lease
+	(*WitnessSet)(nil),            // 19: quorate.peer.v1.WitnessSet
+	(*WitnessQuery)(nil),          // 20: quorate.peer.v1.WitnessQuery
+	(*WitnessAnswer)(nil),         // 21: quorate.peer.v1.WitnessAnswer
+	(*rpc.Step)(nil),              // 22: quorate.v1.Step
+	(*rpc.NodeLoad)(nil),          // 23: quorate.v1.NodeLoad
+	(*rpc.Hardware)(nil),          // 24: quorate.v1.Hardware
+	(*rpc.AgentInfo)(nil),         // 25: quorate.v1.AgentInfo
+	(*rpc.Program)(nil),           // 26: quorate.v1.Program
+	(*rpc.Config)(nil),            // 27: quorate.v1.Config
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
+	(*rpc.Signal)(nil),            // 30: quorate.v1.Signal
+	(*rpc.JobSpec)(nil),           // 31: quorate.v1.JobSpec
+	(*rpc.User)(nil),              // 32: quorate.v1.User
+	(*rpc.ArrayInfo)(nil),         // 33: quorate.v1.ArrayInfo
+	(*rpc.Allocation)(nil),        // 34: quorate.v1.Allocation
+	(rpc.JobState)(0),             // 35: quorate.v1.JobState
+	(*rpc.Usage)(nil),             // 36: quorate.v1.Usage
 }
 var file_quorate_peer_v1_node_proto_depIdxs = []int32{
 	5,  // 0: quorate.peer.v1.SessionRequest.hello:type_name -> quorate.peer.v1.Hello
-	12, // 1: quorate.peer.v1.SessionRequest.reports:type_name -> quorate.peer.v1.Report
-	16, // 2: quorate.peer.v1.SessionRequest.renewal:type_name -> quorate.peer.v1.Renewal
-	18, // 3: quorate.peer.v1.SessionRequest.witnesses:type_name -> quorate.peer.v1.WitnessSet
-	20, // 4: quorate.peer.v1.SessionRequest.witness_answer:type_name -> quorate.peer.v1.WitnessAnswer
-	21, // 5: quorate.peer.v1.SessionRequest.steps:type_name -> quorate.v1.Step
-	15, // 6: quorate.peer.v1.SessionRequest.path_answer:type_name -> quorate.peer.v1.PathAnswer
-	22, // 7: quorate.peer.v1.SessionRequest.load:type_name -> quorate.v1.NodeLoad
+	13, // 1: quorate.peer.v1.SessionRequest.reports:type_name -> quorate.peer.v1.Report
+	17, // 2: quorate.peer.v1.SessionRequest.renewal:type_name -> quorate.peer.v1.Renewal
+	19, // 3: quorate.peer.v1.SessionRequest.witnesses:type_name -> quorate.peer.v1.WitnessSet
+	21, // 4: quorate.peer.v1.SessionRequest.witness_answer:type_name -> quorate.peer.v1.WitnessAnswer
+	22, // 5: quorate.peer.v1.SessionRequest.steps:type_name -> quorate.v1.Step
+	16, // 6: quorate.peer.v1.SessionRequest.path_answer:type_name -> quorate.peer.v1.PathAnswer
+	23, // 7: quorate.peer.v1.SessionRequest.load:type_name -> quorate.v1.NodeLoad
 	6,  // 8: quorate.peer.v1.SessionResponse.welcome:type_name -> quorate.peer.v1.Welcome
 	7,  // 9: quorate.peer.v1.SessionResponse.settings:type_name -> quorate.peer.v1.NodeSettings
 	8,  // 10: quorate.peer.v1.SessionResponse.released:type_name -> quorate.peer.v1.AttemptId
 	9,  // 11: quorate.peer.v1.SessionResponse.assignments:type_name -> quorate.peer.v1.Assignment
-	17, // 12: quorate.peer.v1.SessionResponse.lease:type_name -> quorate.peer.v1.Lease
-	19, // 13: quorate.peer.v1.SessionResponse.witness_query:type_name -> quorate.peer.v1.WitnessQuery
-	14, // 14: quorate.peer.v1.SessionResponse.path_query:type_name -> quorate.peer.v1.PathQuery
-	23, // 15: quorate.peer.v1.Hello.hardware:type_name -> quorate.v1.Hardware
-	24, // 16: quorate.peer.v1.Hello.agent:type_name -> quorate.v1.AgentInfo
-	25, // 17: quorate.peer.v1.Hello.program:type_name -> quorate.v1.Program
+	18, // 12: quorate.peer.v1.SessionResponse.lease:type_name -> quorate.peer.v1.Lease
+	20, // 13: quorate.peer.v1.SessionResponse.witness_query:type_name -> quorate.peer.v1.WitnessQuery
+	15, // 14: quorate.peer.v1.SessionResponse.path_query:type_name -> quorate.peer.v1.PathQuery
+	24, // 15: quorate.peer.v1.Hello.hardware:type_name -> quorate.v1.Hardware
+	25, // 16: quorate.peer.v1.Hello.agent:type_name -> quorate.v1.AgentInfo
+	26, // 17: quorate.peer.v1.Hello.program:type_name -> quorate.v1.Program
 	8,  // 18: quorate.peer.v1.Welcome.attempts:type_name -> quorate.peer.v1.AttemptId
-	26, // 19: quorate.peer.v1.NodeSettings.config:type_name -> quorate.v1.Config
-	27, // 20: quorate.peer.v1.NodeSettings.reboot_time:type_name -> google.protobuf.Timestamp
-	18, // 21: quorate.peer.v1.NodeSettings.witnesses:type_name -> quorate.peer.v1.WitnessSet
-	18, // 22: quorate.peer.v1.NodeSettings.suggested_witnesses:type_name -> quorate.peer.v1.WitnessSet
-	23, // 23: quorate.peer.v1.NodeSettings.declared:type_name -> quorate.v1.Hardware
-	23, // 24: quorate.peer.v1.NodeSettings.offered:type_name -> quorate.v1.Hardware
+	27, // 19: quorate.peer.v1.NodeSettings.config:type_name -> quorate.v1.Config
+	28, // 20: quorate.peer.v1.NodeSettings.reboot_time:type_name -> google.protobuf.Timestamp
+	19, // 21: quorate.peer.v1.NodeSettings.witnesses:type_name -> quorate.peer.v1.WitnessSet
+	19, // 22: quorate.peer.v1.NodeSettings.suggested_witnesses:type_name -> quorate.peer.v1.WitnessSet
+	24, // 23: quorate.peer.v1.NodeSettings.declared:type_name -> quorate.v1.Hardware
+	24, // 24: quorate.peer.v1.NodeSettings.offered:type_name -> quorate.v1.Hardware
 	8,  // 25: quorate.peer.v1.Assignment.id:type_name -> quorate.peer.v1.AttemptId
 	10, // 26: quorate.peer.v1.Assignment.launch:type_name -> quorate.peer.v1.Launch
-	28, // 27: quorate.peer.v1.Assignment.time_limit:type_name -> google.protobuf.Duration
-	11, // 28: quorate.peer.v1.Assignment.stop:type_name -> quorate.peer.v1.Stop
-	29, // 29: quorate.peer.v1.Assignment.signals:type_name -> quorate.v1.Signal
+	29, // 27: quorate.peer.v1.Assignment.time_limit:type_name -> google.protobuf.Duration
+	12, // 28: quorate.peer.v1.Assignment.stop:type_name -> quorate.peer.v1.Stop
+	30, // 29: quorate.peer.v1.Assignment.signals:type_name -> quorate.v1.Signal
 	0,  // 30: quorate.peer.v1.Assignment.phase:type_name -> quorate.peer.v1.Phase
-	30, // 31: quorate.peer.v1.Launch.spec:type_name -> quorate.v1.JobSpec
-	31, // 32: quorate.peer.v1.Launch.owner:type_name -> quorate.v1.User
-	32, // 33: quorate.peer.v1.Launch.array:type_name -> quorate.v1.ArrayInfo
-	33, // 34: quorate.peer.v1.Launch.allocation:type_name -> quorate.v1.Allocation
-	33, // 35: quorate.peer.v1.Launch.allocations:type_name -> quorate.v1.Allocation
-	23, // 36: quorate.peer.v1.Launch.hardware:type_name -> quorate.v1.Hardware
-	34, // 37: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
-	28, // 38: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
-	28, // 39: quorate.peer.v1.Stop.kill_wait:type_name -> google.protobuf.Duration
-	8,  // 40: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
-	0,  // 41: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
-	1,  // 42: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
-	28, // 43: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
-	27, // 44: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
-	35, // 45: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
-	13, // 46: quorate.peer.v1.Report.failed_path:type_name -> quorate.peer.v1.JobPath
-	2,  // 47: quorate.peer.v1.JobPath.use:type_name -> quorate.peer.v1.PathUse
-	31, // 48: quorate.peer.v1.PathQuery.user:type_name -> quorate.v1.User
-	13, // 49: quorate.peer.v1.PathQuery.path:type_name -> quorate.peer.v1.JobPath
-	28, // 50: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
-	28, // 51: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
-	28, // 52: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
-	3,  // 53: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
-	4,  // 54: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
-	54, // [54:55] is the sub-list for method output_type
-	53, // [53:54] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	31, // 31: quorate.peer.v1.Launch.spec:type_name -> quorate.v1.JobSpec
+	32, // 32: quorate.peer.v1.Launch.owner:type_name -> quorate.v1.User
+	33, // 33: quorate.peer.v1.Launch.array:type_name -> quorate.v1.ArrayInfo
+	34, // 34: quorate.peer.v1.Launch.allocation:type_name -> quorate.v1.Allocation
+	34, // 35: quorate.peer.v1.Launch.allocations:type_name -> quorate.v1.Allocation
+	24, // 36: quorate.peer.v1.Launch.hardware:type_name -> quorate.v1.Hardware
+	28, // 37: quorate.peer.v1.Launch.start_time:type_name -> google.protobuf.Timestamp
+	28, // 38: quorate.peer.v1.Launch.end_time:type_name -> google.protobuf.Timestamp
+	11, // 39: quorate.peer.v1.Launch.features:type_name -> quorate.peer.v1.NodeFeatures
+	35, // 40: quorate.peer.v1.Stop.outcome:type_name -> quorate.v1.JobState
+	29, // 41: quorate.peer.v1.Stop.grace:type_name -> google.protobuf.Duration
+	29, // 42: quorate.peer.v1.Stop.kill_wait:type_name -> google.protobuf.Duration
+	8,  // 43: quorate.peer.v1.Report.id:type_name -> quorate.peer.v1.AttemptId
+	0,  // 44: quorate.peer.v1.Report.phase:type_name -> quorate.peer.v1.Phase
+	1,  // 45: quorate.peer.v1.Report.ending:type_name -> quorate.peer.v1.Ending
+	29, // 46: quorate.peer.v1.Report.run_time:type_name -> google.protobuf.Duration
+	28, // 47: quorate.peer.v1.Report.end_time:type_name -> google.protobuf.Timestamp
+	36, // 48: quorate.peer.v1.Report.usage:type_name -> quorate.v1.Usage
+	14, // 49: quorate.peer.v1.Report.failed_path:type_name -> quorate.peer.v1.JobPath
+	2,  // 50: quorate.peer.v1.JobPath.use:type_name -> quorate.peer.v1.PathUse
+	32, // 51: quorate.peer.v1.PathQuery.user:type_name -> quorate.v1.User
+	14, // 52: quorate.peer.v1.PathQuery.path:type_name -> quorate.peer.v1.JobPath
+	29, // 53: quorate.peer.v1.Renewal.held:type_name -> google.protobuf.Duration
+	29, // 54: quorate.peer.v1.Lease.length:type_name -> google.protobuf.Duration
+	29, // 55: quorate.peer.v1.WitnessAnswer.quiet:type_name -> google.protobuf.Duration
+	3,  // 56: quorate.peer.v1.NodeService.Session:input_type -> quorate.peer.v1.SessionRequest
+	4,  // 57: quorate.peer.v1.NodeService.Session:output_type -> quorate.peer.v1.SessionResponse
+	57, // [57:58] is the sub-list for method output_type
+	56, // [56:57] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_node_proto_init() }
@@ -2178,7 +2272,7 @@ func file_quorate_peer_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_node_proto_rawDesc), len(file_quorate_peer_v1_node_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

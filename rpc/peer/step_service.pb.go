@@ -11,6 +11,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -336,7 +337,9 @@ type HoldResponse struct {
 	Environment [][]byte `protobuf:"bytes,1,rep,name=environment,proto3" json:"environment,omitempty"`
 	// Set if the job is being ended for this reason, such as CANCELLED or TIMEOUT. Its steps have been told
 	// to end, and the client's exit status still counts if it comes soon.
-	Ending        rpc.JobState `protobuf:"varint,2,opt,name=ending,proto3,enum=quorate.v1.JobState" json:"ending,omitempty"`
+	Ending rpc.JobState `protobuf:"varint,2,opt,name=ending,proto3,enum=quorate.v1.JobState" json:"ending,omitempty"`
+	// A line for the user, from Notify. A response that has one has nothing else.
+	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -383,6 +386,13 @@ func (x *HoldResponse) GetEnding() rpc.JobState {
 		return x.Ending
 	}
 	return rpc.JobState(0)
+}
+
+func (x *HoldResponse) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
 }
 
 // Exit is how a process ended.
@@ -599,6 +609,12 @@ type StepShape struct {
 	InheritsNodes bool `protobuf:"varint,39,opt,name=inherits_nodes,json=inheritsNodes,proto3" json:"inherits_nodes,omitempty"`
 	// So is tasks.
 	InheritsTasks bool `protobuf:"varint,40,opt,name=inherits_tasks,json=inheritsTasks,proto3" json:"inherits_tasks,omitempty"`
+	// Features that each of its nodes must have.
+	Features []string `protobuf:"bytes,50,rep,name=features,proto3" json:"features,omitempty"`
+	// The fewest CPUs that it takes on each node.
+	MinCpusPerNode uint32 `protobuf:"varint,51,opt,name=min_cpus_per_node,json=minCpusPerNode,proto3" json:"min_cpus_per_node,omitempty"`
+	// The time limit that its tasks will have, for its record. Unset means none.
+	TimeLimit     *durationpb.Duration `protobuf:"bytes,52,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -911,6 +927,27 @@ func (x *StepShape) GetInheritsTasks() bool {
 		return x.InheritsTasks
 	}
 	return false
+}
+
+func (x *StepShape) GetFeatures() []string {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
+func (x *StepShape) GetMinCpusPerNode() uint32 {
+	if x != nil {
+		return x.MinCpusPerNode
+	}
+	return 0
+}
+
+func (x *StepShape) GetTimeLimit() *durationpb.Duration {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return nil
 }
 
 // IdSet is the CPUs, NUMA nodes or GPUs of some tasks. A node's tasks take a list of these in order, and start over at its end.
@@ -1440,8 +1477,12 @@ type Layout struct {
 	AutoResume bool `protobuf:"varint,9,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
 	// The attempt began at cluster version 2 or later, so none of its keepers would overlook the tasks' container.
 	RunsContainers bool `protobuf:"varint,40,opt,name=runs_containers,json=runsContainers,proto3" json:"runs_containers,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The site's default: the client ends the step when a task fails.
+	KillOnBadExit bool `protobuf:"varint,50,opt,name=kill_on_bad_exit,json=killOnBadExit,proto3" json:"kill_on_bad_exit,omitempty"`
+	// The site's default for how long after its first task's end the client ends the step. Unset means never.
+	WaitTime      *durationpb.Duration `protobuf:"bytes,51,opt,name=wait_time,json=waitTime,proto3" json:"wait_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Layout) Reset() {
@@ -1542,6 +1583,20 @@ func (x *Layout) GetRunsContainers() bool {
 		return x.RunsContainers
 	}
 	return false
+}
+
+func (x *Layout) GetKillOnBadExit() bool {
+	if x != nil {
+		return x.KillOnBadExit
+	}
+	return false
+}
+
+func (x *Layout) GetWaitTime() *durationpb.Duration {
+	if x != nil {
+		return x.WaitTime
+	}
+	return nil
 }
 
 // Placement is a step's part of one node.
@@ -1805,7 +1860,19 @@ type Tasks struct {
 	// If set, tasks get a PMIx server.
 	Pmix *Pmix `protobuf:"bytes,15,opt,name=pmix,proto3" json:"pmix,omitempty"`
 	// The container that the tasks run in.
-	Container     *rpc.Container `protobuf:"bytes,40,opt,name=container,proto3" json:"container,omitempty"`
+	Container *rpc.Container `protobuf:"bytes,40,opt,name=container,proto3" json:"container,omitempty"`
+	// In place of command: what each rank runs. The first that has a rank counts, and its index is the task's appnum in PMI.
+	Programs []*TaskProgram `protobuf:"bytes,50,rep,name=programs,proto3" json:"programs,omitempty"`
+	// The user's program that runs before each task, after the site's. Its output may change the task's variables.
+	TaskProlog []byte `protobuf:"bytes,51,opt,name=task_prolog,json=taskProlog,proto3" json:"task_prolog,omitempty"`
+	// The user's program that runs after each task, before the site's.
+	TaskEpilog []byte `protobuf:"bytes,52,opt,name=task_epilog,json=taskEpilog,proto3" json:"task_epilog,omitempty"`
+	// Each line in the files stdout and stderr begins with its task's rank.
+	Label bool `protobuf:"varint,53,opt,name=label,proto3" json:"label,omitempty"`
+	// The tasks keep the counts of nodes and tasks that environment has, rather than get the step's.
+	PreserveCounts bool `protobuf:"varint,54,opt,name=preserve_counts,json=preserveCounts,proto3" json:"preserve_counts,omitempty"`
+	// Each node says when it has started its tasks.
+	ReportStart   bool `protobuf:"varint,55,opt,name=report_start,json=reportStart,proto3" json:"report_start,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1952,6 +2019,158 @@ func (x *Tasks) GetContainer() *rpc.Container {
 	return nil
 }
 
+func (x *Tasks) GetPrograms() []*TaskProgram {
+	if x != nil {
+		return x.Programs
+	}
+	return nil
+}
+
+func (x *Tasks) GetTaskProlog() []byte {
+	if x != nil {
+		return x.TaskProlog
+	}
+	return nil
+}
+
+func (x *Tasks) GetTaskEpilog() []byte {
+	if x != nil {
+		return x.TaskEpilog
+	}
+	return nil
+}
+
+func (x *Tasks) GetLabel() bool {
+	if x != nil {
+		return x.Label
+	}
+	return false
+}
+
+func (x *Tasks) GetPreserveCounts() bool {
+	if x != nil {
+		return x.PreserveCounts
+	}
+	return false
+}
+
+func (x *Tasks) GetReportStart() bool {
+	if x != nil {
+		return x.ReportStart
+	}
+	return false
+}
+
+// TaskProgram is what some of a step's tasks run.
+type TaskProgram struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Their ranks. A task's offset is its place among these, in this order.
+	Ranks []*rpc.TaskRange `protobuf:"bytes,1,rep,name=ranks,proto3" json:"ranks,omitempty"`
+	// The program and its arguments.
+	Words         []*TaskWord `protobuf:"bytes,2,rep,name=words,proto3" json:"words,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskProgram) Reset() {
+	*x = TaskProgram{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskProgram) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskProgram) ProtoMessage() {}
+
+func (x *TaskProgram) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskProgram.ProtoReflect.Descriptor instead.
+func (*TaskProgram) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *TaskProgram) GetRanks() []*rpc.TaskRange {
+	if x != nil {
+		return x.Ranks
+	}
+	return nil
+}
+
+func (x *TaskProgram) GetWords() []*TaskWord {
+	if x != nil {
+		return x.Words
+	}
+	return nil
+}
+
+// TaskWord is a program or an argument that may differ from task to task.
+type TaskWord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In it, %t stands for the task's rank and %o for its offset.
+	Text []byte `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	// The text is taken as it is.
+	Verbatim      bool `protobuf:"varint,2,opt,name=verbatim,proto3" json:"verbatim,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskWord) Reset() {
+	*x = TaskWord{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskWord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskWord) ProtoMessage() {}
+
+func (x *TaskWord) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskWord.ProtoReflect.Descriptor instead.
+func (*TaskWord) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *TaskWord) GetText() []byte {
+	if x != nil {
+		return x.Text
+	}
+	return nil
+}
+
+func (x *TaskWord) GetVerbatim() bool {
+	if x != nil {
+		return x.Verbatim
+	}
+	return false
+}
+
 // Pmix describes a step's PMIx server.
 type Pmix struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1965,7 +2184,7 @@ type Pmix struct {
 
 func (x *Pmix) Reset() {
 	*x = Pmix{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1977,7 +2196,7 @@ func (x *Pmix) String() string {
 func (*Pmix) ProtoMessage() {}
 
 func (x *Pmix) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[17]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1990,7 +2209,7 @@ func (x *Pmix) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pmix.ProtoReflect.Descriptor instead.
 func (*Pmix) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{17}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Pmix) GetSecret() string {
@@ -2020,7 +2239,7 @@ type Terminal struct {
 
 func (x *Terminal) Reset() {
 	*x = Terminal{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2032,7 +2251,7 @@ func (x *Terminal) String() string {
 func (*Terminal) ProtoMessage() {}
 
 func (x *Terminal) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2045,7 +2264,7 @@ func (x *Terminal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terminal.ProtoReflect.Descriptor instead.
 func (*Terminal) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{18}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Terminal) GetRows() uint32 {
@@ -2077,7 +2296,7 @@ type Fence struct {
 
 func (x *Fence) Reset() {
 	*x = Fence{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2089,7 +2308,7 @@ func (x *Fence) String() string {
 func (*Fence) ProtoMessage() {}
 
 func (x *Fence) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2102,7 +2321,7 @@ func (x *Fence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fence.ProtoReflect.Descriptor instead.
 func (*Fence) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{19}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Fence) GetPuts() []byte {
@@ -2153,14 +2372,16 @@ type RunResponse struct {
 	// The last message: no process of the step is left on the node.
 	Done *Done `protobuf:"bytes,11,opt,name=done,proto3" json:"done,omitempty"`
 	// The tasks have written to their files on the node, or their container is still being fetched.
-	Active        bool `protobuf:"varint,12,opt,name=active,proto3" json:"active,omitempty"`
+	Active bool `protobuf:"varint,12,opt,name=active,proto3" json:"active,omitempty"`
+	// So many of the node's tasks have been started. It is sent once, if report_start asks for it.
+	Started       *uint32 `protobuf:"varint,50,opt,name=started,proto3,oneof" json:"started,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RunResponse) Reset() {
 	*x = RunResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[20]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2172,7 +2393,7 @@ func (x *RunResponse) String() string {
 func (*RunResponse) ProtoMessage() {}
 
 func (x *RunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[20]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2185,7 +2406,7 @@ func (x *RunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunResponse.ProtoReflect.Descriptor instead.
 func (*RunResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{20}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RunResponse) GetSequence() uint64 {
@@ -2272,6 +2493,13 @@ func (x *RunResponse) GetActive() bool {
 	return false
 }
 
+func (x *RunResponse) GetStarted() uint32 {
+	if x != nil && x.Started != nil {
+		return *x.Started
+	}
+	return 0
+}
+
 // Done ends a step's part on one node.
 type Done struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2289,7 +2517,7 @@ type Done struct {
 
 func (x *Done) Reset() {
 	*x = Done{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[21]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2301,7 +2529,7 @@ func (x *Done) String() string {
 func (*Done) ProtoMessage() {}
 
 func (x *Done) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[21]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2314,7 +2542,7 @@ func (x *Done) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Done.ProtoReflect.Descriptor instead.
 func (*Done) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{21}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Done) GetOutcome() rpc.JobState {
@@ -2358,7 +2586,7 @@ type SignalRequest struct {
 
 func (x *SignalRequest) Reset() {
 	*x = SignalRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[22]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2370,7 +2598,7 @@ func (x *SignalRequest) String() string {
 func (*SignalRequest) ProtoMessage() {}
 
 func (x *SignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[22]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2383,7 +2611,7 @@ func (x *SignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
 func (*SignalRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{22}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SignalRequest) GetStep() uint32 {
@@ -2411,7 +2639,7 @@ type SignalResponse struct {
 
 func (x *SignalResponse) Reset() {
 	*x = SignalResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[23]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2423,7 +2651,7 @@ func (x *SignalResponse) String() string {
 func (*SignalResponse) ProtoMessage() {}
 
 func (x *SignalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[23]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2436,7 +2664,7 @@ func (x *SignalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalResponse.ProtoReflect.Descriptor instead.
 func (*SignalResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{23}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SignalResponse) GetFound() bool {
@@ -2457,7 +2685,7 @@ type AdoptRequest struct {
 
 func (x *AdoptRequest) Reset() {
 	*x = AdoptRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2469,7 +2697,7 @@ func (x *AdoptRequest) String() string {
 func (*AdoptRequest) ProtoMessage() {}
 
 func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2482,7 +2710,7 @@ func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{24}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AdoptRequest) GetPid() uint32 {
@@ -2501,7 +2729,7 @@ type AdoptResponse struct {
 
 func (x *AdoptResponse) Reset() {
 	*x = AdoptResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2513,7 +2741,7 @@ func (x *AdoptResponse) String() string {
 func (*AdoptResponse) ProtoMessage() {}
 
 func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2526,7 +2754,7 @@ func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
 func (*AdoptResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{25}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{27}
 }
 
 // MeasureRequest is for the job in the metadata.
@@ -2538,7 +2766,7 @@ type MeasureRequest struct {
 
 func (x *MeasureRequest) Reset() {
 	*x = MeasureRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[26]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2550,7 +2778,7 @@ func (x *MeasureRequest) String() string {
 func (*MeasureRequest) ProtoMessage() {}
 
 func (x *MeasureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[26]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2563,7 +2791,7 @@ func (x *MeasureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MeasureRequest.ProtoReflect.Descriptor instead.
 func (*MeasureRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{26}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{28}
 }
 
 // MeasureResponse has an entry for the script, if it runs here, and for each step that does.
@@ -2577,7 +2805,7 @@ type MeasureResponse struct {
 
 func (x *MeasureResponse) Reset() {
 	*x = MeasureResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[27]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2589,7 +2817,7 @@ func (x *MeasureResponse) String() string {
 func (*MeasureResponse) ProtoMessage() {}
 
 func (x *MeasureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[27]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2602,7 +2830,7 @@ func (x *MeasureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MeasureResponse.ProtoReflect.Descriptor instead.
 func (*MeasureResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{27}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *MeasureResponse) GetMeasurements() []*Measurement {
@@ -2629,7 +2857,7 @@ type Measurement struct {
 
 func (x *Measurement) Reset() {
 	*x = Measurement{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[28]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2641,7 +2869,7 @@ func (x *Measurement) String() string {
 func (*Measurement) ProtoMessage() {}
 
 func (x *Measurement) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[28]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2654,7 +2882,7 @@ func (x *Measurement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Measurement.ProtoReflect.Descriptor instead.
 func (*Measurement) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{28}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Measurement) GetStep() uint32 {
@@ -2685,16 +2913,1200 @@ func (x *Measurement) GetPlacements() []*rpc.TaskPlacement {
 	return nil
 }
 
+// LocateRequest is for the job in the metadata.
+type LocateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A step's number. Unset means the whole job.
+	Step          *uint32 `protobuf:"varint,1,opt,name=step,proto3,oneof" json:"step,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocateRequest) Reset() {
+	*x = LocateRequest{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocateRequest) ProtoMessage() {}
+
+func (x *LocateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
+func (*LocateRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *LocateRequest) GetStep() uint32 {
+	if x != nil && x.Step != nil {
+		return *x.Step
+	}
+	return 0
+}
+
+// LocateResponse says where a job or a step runs.
+type LocateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The nodes that the job has not lost, in its order. Those of a whole job have only their names and addresses.
+	Nodes         []*Placement `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocateResponse) Reset() {
+	*x = LocateResponse{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocateResponse) ProtoMessage() {}
+
+func (x *LocateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
+func (*LocateResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *LocateResponse) GetNodes() []*Placement {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+// SendFileRequest has a header in the first message of a stream, and then the file's contents in order.
+type SendFileRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the file is.
+	Header *FileHeader `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
+	// A block of the file, of at most 1 MiB.
+	Data []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	// If set, data is a block of LZ4 that expands to so many bytes.
+	ExpandedSize  uint32 `protobuf:"varint,3,opt,name=expanded_size,json=expandedSize,proto3" json:"expanded_size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SendFileRequest) Reset() {
+	*x = SendFileRequest{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SendFileRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SendFileRequest) ProtoMessage() {}
+
+func (x *SendFileRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SendFileRequest.ProtoReflect.Descriptor instead.
+func (*SendFileRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *SendFileRequest) GetHeader() *FileHeader {
+	if x != nil {
+		return x.Header
+	}
+	return nil
+}
+
+func (x *SendFileRequest) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *SendFileRequest) GetExpandedSize() uint32 {
+	if x != nil {
+		return x.ExpandedSize
+	}
+	return 0
+}
+
+// FileHeader describes a file that is to be written.
+type FileHeader struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its absolute path.
+	Path []byte `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// Its size in bytes. The stream ends once so many have come.
+	Size uint64 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	// Its permissions.
+	Mode uint32 `protobuf:"varint,3,opt,name=mode,proto3" json:"mode,omitempty"`
+	// When it was last read. Unset means now.
+	AccessTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=access_time,json=accessTime,proto3" json:"access_time,omitempty"`
+	// When it was last written. Unset means now.
+	ModifyTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=modify_time,json=modifyTime,proto3" json:"modify_time,omitempty"`
+	// A file of that name is replaced. Otherwise only one with the same contents is no error, since another node may have
+	// written it to a file system that they share.
+	Replace bool `protobuf:"varint,6,opt,name=replace,proto3" json:"replace,omitempty"`
+	// Nothing is written, and the call fails if the name is taken.
+	CheckOnly bool `protobuf:"varint,7,opt,name=check_only,json=checkOnly,proto3" json:"check_only,omitempty"`
+	// The directory that holds it is made if it is missing, for the owner alone.
+	MakeDirectory bool `protobuf:"varint,8,opt,name=make_directory,json=makeDirectory,proto3" json:"make_directory,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FileHeader) Reset() {
+	*x = FileHeader{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FileHeader) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FileHeader) ProtoMessage() {}
+
+func (x *FileHeader) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FileHeader.ProtoReflect.Descriptor instead.
+func (*FileHeader) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *FileHeader) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *FileHeader) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *FileHeader) GetMode() uint32 {
+	if x != nil {
+		return x.Mode
+	}
+	return 0
+}
+
+func (x *FileHeader) GetAccessTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AccessTime
+	}
+	return nil
+}
+
+func (x *FileHeader) GetModifyTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ModifyTime
+	}
+	return nil
+}
+
+func (x *FileHeader) GetReplace() bool {
+	if x != nil {
+		return x.Replace
+	}
+	return false
+}
+
+func (x *FileHeader) GetCheckOnly() bool {
+	if x != nil {
+		return x.CheckOnly
+	}
+	return false
+}
+
+func (x *FileHeader) GetMakeDirectory() bool {
+	if x != nil {
+		return x.MakeDirectory
+	}
+	return false
+}
+
+// SendFileResponse says that the file is whole, under its name.
+type SendFileResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SendFileResponse) Reset() {
+	*x = SendFileResponse{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SendFileResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SendFileResponse) ProtoMessage() {}
+
+func (x *SendFileResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SendFileResponse.ProtoReflect.Descriptor instead.
+func (*SendFileResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{35}
+}
+
+// AttachRequest names a step in the first message of a stream, and has input in the others.
+type AttachRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The step's number.
+	Step uint32 `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
+	// The number of the last response that an earlier stream has brought.
+	Received uint64 `protobuf:"varint,2,opt,name=received,proto3" json:"received,omitempty"`
+	// Only this rank gets the input. Unset means every task that reads from the step's client.
+	InputRank *uint32 `protobuf:"varint,3,opt,name=input_rank,json=inputRank,proto3,oneof" json:"input_rank,omitempty"`
+	// For the tasks' standard input, at most 32 KiB.
+	Input         []byte `protobuf:"bytes,4,opt,name=input,proto3" json:"input,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttachRequest) Reset() {
+	*x = AttachRequest{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttachRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttachRequest) ProtoMessage() {}
+
+func (x *AttachRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttachRequest.ProtoReflect.Descriptor instead.
+func (*AttachRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *AttachRequest) GetStep() uint32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *AttachRequest) GetReceived() uint64 {
+	if x != nil {
+		return x.Received
+	}
+	return 0
+}
+
+func (x *AttachRequest) GetInputRank() uint32 {
+	if x != nil && x.InputRank != nil {
+		return *x.InputRank
+	}
+	return 0
+}
+
+func (x *AttachRequest) GetInput() []byte {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+// AttachResponse is empty in the first message of a stream, which says that the client is attached.
+type AttachResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Some output, a task's exit, or done. Its sequence counts these alone. Exits may be repeated.
+	Event *RunResponse `protobuf:"bytes,1,opt,name=event,proto3" json:"event,omitempty"`
+	// So many bytes of output before it were dropped, since the client did not keep up.
+	MissedBytes   uint64 `protobuf:"varint,2,opt,name=missed_bytes,json=missedBytes,proto3" json:"missed_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttachResponse) Reset() {
+	*x = AttachResponse{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttachResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttachResponse) ProtoMessage() {}
+
+func (x *AttachResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttachResponse.ProtoReflect.Descriptor instead.
+func (*AttachResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *AttachResponse) GetEvent() *RunResponse {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
+func (x *AttachResponse) GetMissedBytes() uint64 {
+	if x != nil {
+		return x.MissedBytes
+	}
+	return 0
+}
+
+// NotifyRequest is for the job in the metadata.
+type NotifyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One line of text.
+	Message       string `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NotifyRequest) Reset() {
+	*x = NotifyRequest{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NotifyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NotifyRequest) ProtoMessage() {}
+
+func (x *NotifyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NotifyRequest.ProtoReflect.Descriptor instead.
+func (*NotifyRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *NotifyRequest) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+// NotifyResponse says that the message is on its way.
+type NotifyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NotifyResponse) Reset() {
+	*x = NotifyResponse{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NotifyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NotifyResponse) ProtoMessage() {}
+
+func (x *NotifyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NotifyResponse.ProtoReflect.Descriptor instead.
+func (*NotifyResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{39}
+}
+
+// LimitStepRequest is for the job in the metadata.
+type LimitStepRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The step's number. On the first node, unset means every step that runs.
+	Step *uint32 `protobuf:"varint,1,opt,name=step,proto3,oneof" json:"step,omitempty"`
+	// The limit, counted from the step's start. Unset means none.
+	TimeLimit *durationpb.Duration `protobuf:"bytes,2,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	// time_limit is added to the step's limit, and may be negative.
+	Relative bool `protobuf:"varint,3,opt,name=relative,proto3" json:"relative,omitempty"`
+	// The first node has recorded the limit, and this node is to hold its tasks to it.
+	Enforce       bool `protobuf:"varint,4,opt,name=enforce,proto3" json:"enforce,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LimitStepRequest) Reset() {
+	*x = LimitStepRequest{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LimitStepRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LimitStepRequest) ProtoMessage() {}
+
+func (x *LimitStepRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LimitStepRequest.ProtoReflect.Descriptor instead.
+func (*LimitStepRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *LimitStepRequest) GetStep() uint32 {
+	if x != nil && x.Step != nil {
+		return *x.Step
+	}
+	return 0
+}
+
+func (x *LimitStepRequest) GetTimeLimit() *durationpb.Duration {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return nil
+}
+
+func (x *LimitStepRequest) GetRelative() bool {
+	if x != nil {
+		return x.Relative
+	}
+	return false
+}
+
+func (x *LimitStepRequest) GetEnforce() bool {
+	if x != nil {
+		return x.Enforce
+	}
+	return false
+}
+
+// LimitStepResponse comes from the first node with the steps that it has changed.
+type LimitStepResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of their numbers.
+	Steps         []*StepLimit `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LimitStepResponse) Reset() {
+	*x = LimitStepResponse{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LimitStepResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LimitStepResponse) ProtoMessage() {}
+
+func (x *LimitStepResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LimitStepResponse.ProtoReflect.Descriptor instead.
+func (*LimitStepResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *LimitStepResponse) GetSteps() []*StepLimit {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+// StepLimit is a step's new time limit.
+type StepLimit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The step's number.
+	Step uint32 `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
+	// Unset means none.
+	TimeLimit *durationpb.Duration `protobuf:"bytes,2,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	// The names and addresses of the nodes that must be told.
+	Nodes         []*Placement `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StepLimit) Reset() {
+	*x = StepLimit{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StepLimit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StepLimit) ProtoMessage() {}
+
+func (x *StepLimit) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StepLimit.ProtoReflect.Descriptor instead.
+func (*StepLimit) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *StepLimit) GetStep() uint32 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
+func (x *StepLimit) GetTimeLimit() *durationpb.Duration {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return nil
+}
+
+func (x *StepLimit) GetNodes() []*Placement {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+// ListProcessesRequest asks a node what runs there.
+type ListProcessesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only the jobs and steps are wanted.
+	OmitProcesses bool `protobuf:"varint,1,opt,name=omit_processes,json=omitProcesses,proto3" json:"omit_processes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListProcessesRequest) Reset() {
+	*x = ListProcessesRequest{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListProcessesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListProcessesRequest) ProtoMessage() {}
+
+func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
+func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *ListProcessesRequest) GetOmitProcesses() bool {
+	if x != nil {
+		return x.OmitProcesses
+	}
+	return false
+}
+
+// ListProcessesResponse has the jobs that the caller may see.
+type ListProcessesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of their ids.
+	Jobs          []*JobProcesses `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListProcessesResponse) Reset() {
+	*x = ListProcessesResponse{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListProcessesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListProcessesResponse) ProtoMessage() {}
+
+func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
+func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *ListProcessesResponse) GetJobs() []*JobProcesses {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+// JobProcesses is a job's part of one node.
+type JobProcesses struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job's id.
+	JobId uint64 `protobuf:"varint,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// The script first, if it runs here, and then the steps in order.
+	Steps []*StepProcesses `protobuf:"bytes,2,rep,name=steps,proto3" json:"steps,omitempty"`
+	// When it meets its time limit. Unset if it has none, or if this node does not know.
+	EndTime       *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobProcesses) Reset() {
+	*x = JobProcesses{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobProcesses) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobProcesses) ProtoMessage() {}
+
+func (x *JobProcesses) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobProcesses.ProtoReflect.Descriptor instead.
+func (*JobProcesses) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *JobProcesses) GetJobId() uint64 {
+	if x != nil {
+		return x.JobId
+	}
+	return 0
+}
+
+func (x *JobProcesses) GetSteps() []*StepProcesses {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *JobProcesses) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+// StepProcesses is the processes of a script or of a step on one node.
+type StepProcesses struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset for the script.
+	Step *uint32 `protobuf:"varint,1,opt,name=step,proto3,oneof" json:"step,omitempty"`
+	// Each task, followed by what it has started.
+	Processes     []*JobProcess `protobuf:"bytes,2,rep,name=processes,proto3" json:"processes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StepProcesses) Reset() {
+	*x = StepProcesses{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StepProcesses) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StepProcesses) ProtoMessage() {}
+
+func (x *StepProcesses) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StepProcesses.ProtoReflect.Descriptor instead.
+func (*StepProcesses) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{46}
+}
+
+func (x *StepProcesses) GetStep() uint32 {
+	if x != nil && x.Step != nil {
+		return *x.Step
+	}
+	return 0
+}
+
+func (x *StepProcesses) GetProcesses() []*JobProcess {
+	if x != nil {
+		return x.Processes
+	}
+	return nil
+}
+
+// JobProcess is one process of a job.
+type JobProcess struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its id on the node.
+	Pid uint32 `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	// Its rank, if it is a task or the script.
+	Rank *uint32 `protobuf:"varint,2,opt,name=rank,proto3,oneof" json:"rank,omitempty"`
+	// Its index among its step's tasks on the node, if it has a rank.
+	LocalRank     uint32 `protobuf:"varint,3,opt,name=local_rank,json=localRank,proto3" json:"local_rank,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobProcess) Reset() {
+	*x = JobProcess{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobProcess) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobProcess) ProtoMessage() {}
+
+func (x *JobProcess) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobProcess.ProtoReflect.Descriptor instead.
+func (*JobProcess) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *JobProcess) GetPid() uint32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *JobProcess) GetRank() uint32 {
+	if x != nil && x.Rank != nil {
+		return *x.Rank
+	}
+	return 0
+}
+
+func (x *JobProcess) GetLocalRank() uint32 {
+	if x != nil {
+		return x.LocalRank
+	}
+	return 0
+}
+
+// ForwardDisplayRequest is the one message of a stream, and the same on each stream for one display.
+type ForwardDisplayRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Random. It names the display.
+	DisplayId string `protobuf:"bytes,1,opt,name=display_id,json=displayId,proto3" json:"display_id,omitempty"`
+	// The step whose tasks get the display. Unset means all that the job starts from now on.
+	Step          *uint32 `protobuf:"varint,2,opt,name=step,proto3,oneof" json:"step,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForwardDisplayRequest) Reset() {
+	*x = ForwardDisplayRequest{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForwardDisplayRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForwardDisplayRequest) ProtoMessage() {}
+
+func (x *ForwardDisplayRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForwardDisplayRequest.ProtoReflect.Descriptor instead.
+func (*ForwardDisplayRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *ForwardDisplayRequest) GetDisplayId() string {
+	if x != nil {
+		return x.DisplayId
+	}
+	return ""
+}
+
+func (x *ForwardDisplayRequest) GetStep() uint32 {
+	if x != nil && x.Step != nil {
+		return *x.Step
+	}
+	return 0
+}
+
+// ForwardDisplayResponse is empty in the first message of a stream, which says that the display is ready.
+type ForwardDisplayResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The number of a connection that has shown the display's cookie, and waits for ConnectDisplay.
+	Connection    uint64 `protobuf:"varint,1,opt,name=connection,proto3" json:"connection,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForwardDisplayResponse) Reset() {
+	*x = ForwardDisplayResponse{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForwardDisplayResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForwardDisplayResponse) ProtoMessage() {}
+
+func (x *ForwardDisplayResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForwardDisplayResponse.ProtoReflect.Descriptor instead.
+func (*ForwardDisplayResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *ForwardDisplayResponse) GetConnection() uint64 {
+	if x != nil {
+		return x.Connection
+	}
+	return 0
+}
+
+// ConnectDisplayRequest names a connection in the first message of a stream, and has data in the others.
+type ConnectDisplayRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in ForwardDisplayRequest.
+	DisplayId string `protobuf:"bytes,1,opt,name=display_id,json=displayId,proto3" json:"display_id,omitempty"`
+	// As in ForwardDisplayResponse.
+	Connection uint64 `protobuf:"varint,2,opt,name=connection,proto3" json:"connection,omitempty"`
+	// From the X server, at most 32 KiB.
+	Data          []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConnectDisplayRequest) Reset() {
+	*x = ConnectDisplayRequest{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConnectDisplayRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConnectDisplayRequest) ProtoMessage() {}
+
+func (x *ConnectDisplayRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConnectDisplayRequest.ProtoReflect.Descriptor instead.
+func (*ConnectDisplayRequest) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{50}
+}
+
+func (x *ConnectDisplayRequest) GetDisplayId() string {
+	if x != nil {
+		return x.DisplayId
+	}
+	return ""
+}
+
+func (x *ConnectDisplayRequest) GetConnection() uint64 {
+	if x != nil {
+		return x.Connection
+	}
+	return 0
+}
+
+func (x *ConnectDisplayRequest) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+// ConnectDisplayResponse carries what an X client writes. Its opening request comes first, without the cookie.
+type ConnectDisplayResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For the X server.
+	Data          []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConnectDisplayResponse) Reset() {
+	*x = ConnectDisplayResponse{}
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConnectDisplayResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConnectDisplayResponse) ProtoMessage() {}
+
+func (x *ConnectDisplayResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConnectDisplayResponse.ProtoReflect.Descriptor instead.
+func (*ConnectDisplayResponse) Descriptor() ([]byte, []int) {
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{51}
+}
+
+func (x *ConnectDisplayResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 var File_quorate_peer_v1_step_service_proto protoreflect.FileDescriptor
 
 const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\n" +
-	"\"quorate/peer/v1/step_service.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/step.proto\">\n" +
+	"\"quorate/peer/v1/step_service.proto\x12\x0fquorate.peer.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14quorate/v1/job.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x15quorate/v1/step.proto\">\n" +
 	"\vHoldRequest\x12/\n" +
-	"\arelease\x18\x01 \x01(\v2\x15.quorate.peer.v1.ExitR\arelease\"^\n" +
+	"\arelease\x18\x01 \x01(\v2\x15.quorate.peer.v1.ExitR\arelease\"x\n" +
 	"\fHoldResponse\x12 \n" +
 	"\venvironment\x18\x01 \x03(\fR\venvironment\x12,\n" +
-	"\x06ending\x18\x02 \x01(\x0e2\x14.quorate.v1.JobStateR\x06ending\"2\n" +
+	"\x06ending\x18\x02 \x01(\x0e2\x14.quorate.v1.JobStateR\x06ending\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\"2\n" +
 	"\x04Exit\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\rR\x06signal\"\xae\x01\n" +
@@ -2703,7 +4115,7 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x120\n" +
 	"\x05shape\x18\x02 \x01(\v2\x1a.quorate.peer.v1.StepShapeR\x05shape\x123\n" +
 	"\x06result\x18\x03 \x01(\v2\x1b.quorate.peer.v1.StepResultR\x06result\x12\x16\n" +
-	"\x06active\x18\x04 \x01(\bR\x06active\"\x90\f\n" +
+	"\x06active\x18\x04 \x01(\bR\x06active\"\x91\r\n" +
 	"\tStepShape\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12\x1b\n" +
@@ -2754,7 +4166,11 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\vauto_resume\x18& \x01(\bR\n" +
 	"autoResume\x12%\n" +
 	"\x0einherits_nodes\x18' \x01(\bR\rinheritsNodes\x12%\n" +
-	"\x0einherits_tasks\x18( \x01(\bR\rinheritsTasksB\r\n" +
+	"\x0einherits_tasks\x18( \x01(\bR\rinheritsTasks\x12\x1a\n" +
+	"\bfeatures\x182 \x03(\tR\bfeatures\x12)\n" +
+	"\x11min_cpus_per_node\x183 \x01(\rR\x0eminCpusPerNode\x128\n" +
+	"\n" +
+	"time_limit\x184 \x01(\v2\x19.google.protobuf.DurationR\ttimeLimitB\r\n" +
 	"\v_fill_nodes\"1\n" +
 	"\x05IdSet\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\rR\x03ids\x12\x16\n" +
@@ -2817,7 +4233,7 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x06layout\x18\x01 \x01(\v2\x17.quorate.peer.v1.LayoutR\x06layout\x12\x1d\n" +
 	"\n" +
 	"lost_nodes\x18\x02 \x03(\tR\tlostNodes\x12%\n" +
-	"\x0ewarning_signal\x18\x03 \x01(\rR\rwarningSignal\"\x97\x03\n" +
+	"\x0ewarning_signal\x18\x03 \x01(\rR\rwarningSignal\"\xf8\x03\n" +
 	"\x06Layout\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\rR\aattempt\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\rR\x04step\x12\x12\n" +
@@ -2829,7 +4245,9 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x11activity_interval\x18\b \x01(\v2\x19.google.protobuf.DurationR\x10activityInterval\x12\x1f\n" +
 	"\vauto_resume\x18\t \x01(\bR\n" +
 	"autoResume\x12'\n" +
-	"\x0fruns_containers\x18( \x01(\bR\x0erunsContainers\"\xad\x01\n" +
+	"\x0fruns_containers\x18( \x01(\bR\x0erunsContainers\x12'\n" +
+	"\x10kill_on_bad_exit\x182 \x01(\bR\rkillOnBadExit\x126\n" +
+	"\twait_time\x183 \x01(\v2\x19.google.protobuf.DurationR\bwaitTime\"\xad\x01\n" +
 	"\tPlacement\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
@@ -2848,7 +4266,7 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x06signal\x18\x06 \x01(\rR\x06signal\x12\x1c\n" +
 	"\tterminate\x18\a \x01(\bR\tterminate\x121\n" +
 	"\x06resize\x18\b \x01(\v2\x19.quorate.peer.v1.TerminalR\x06resize\x12,\n" +
-	"\x05fence\x18\t \x01(\v2\x16.quorate.peer.v1.FenceR\x05fence\"\xcc\x04\n" +
+	"\x05fence\x18\t \x01(\v2\x16.quorate.peer.v1.FenceR\x05fence\"\xaa\x06\n" +
 	"\x05Tasks\x12/\n" +
 	"\x06layout\x18\x01 \x01(\v2\x17.quorate.peer.v1.LayoutR\x06layout\x12\x18\n" +
 	"\acommand\x18\x02 \x03(\fR\acommand\x12 \n" +
@@ -2868,8 +4286,22 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"time_limit\x18\r \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x121\n" +
 	"\x06limits\x18\x0e \x03(\v2\x19.quorate.v1.ResourceLimitR\x06limits\x12)\n" +
 	"\x04pmix\x18\x0f \x01(\v2\x15.quorate.peer.v1.PmixR\x04pmix\x123\n" +
-	"\tcontainer\x18( \x01(\v2\x15.quorate.v1.ContainerR\tcontainerB\r\n" +
-	"\v_stdin_rank\":\n" +
+	"\tcontainer\x18( \x01(\v2\x15.quorate.v1.ContainerR\tcontainer\x128\n" +
+	"\bprograms\x182 \x03(\v2\x1c.quorate.peer.v1.TaskProgramR\bprograms\x12\x1f\n" +
+	"\vtask_prolog\x183 \x01(\fR\n" +
+	"taskProlog\x12\x1f\n" +
+	"\vtask_epilog\x184 \x01(\fR\n" +
+	"taskEpilog\x12\x14\n" +
+	"\x05label\x185 \x01(\bR\x05label\x12'\n" +
+	"\x0fpreserve_counts\x186 \x01(\bR\x0epreserveCounts\x12!\n" +
+	"\freport_start\x187 \x01(\bR\vreportStartB\r\n" +
+	"\v_stdin_rank\"k\n" +
+	"\vTaskProgram\x12+\n" +
+	"\x05ranks\x18\x01 \x03(\v2\x15.quorate.v1.TaskRangeR\x05ranks\x12/\n" +
+	"\x05words\x18\x02 \x03(\v2\x19.quorate.peer.v1.TaskWordR\x05words\":\n" +
+	"\bTaskWord\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\fR\x04text\x12\x1a\n" +
+	"\bverbatim\x18\x02 \x01(\bR\bverbatim\":\n" +
 	"\x04Pmix\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\tR\x06secret\x12\x1a\n" +
 	"\brequired\x18\x02 \x01(\bR\brequired\"8\n" +
@@ -2879,7 +4311,7 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x05Fence\x12\x12\n" +
 	"\x04puts\x18\x01 \x01(\fR\x04puts\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x12!\n" +
-	"\fjoins_pieces\x18\x03 \x01(\bR\vjoinsPieces\"\x96\x03\n" +
+	"\fjoins_pieces\x18\x03 \x01(\bR\vjoinsPieces\"\xc1\x03\n" +
 	"\vRunResponse\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\x12\x1f\n" +
@@ -2894,7 +4326,10 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x05fence\x18\n" +
 	" \x01(\v2\x16.quorate.peer.v1.FenceR\x05fence\x12)\n" +
 	"\x04done\x18\v \x01(\v2\x15.quorate.peer.v1.DoneR\x04done\x12\x16\n" +
-	"\x06active\x18\f \x01(\bR\x06active\"\xbd\x01\n" +
+	"\x06active\x18\f \x01(\bR\x06active\x12\x1d\n" +
+	"\astarted\x182 \x01(\rH\x00R\astarted\x88\x01\x01B\n" +
+	"\n" +
+	"\b_started\"\xbd\x01\n" +
 	"\x04Done\x12.\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x14.quorate.v1.JobStateR\aoutcome\x12'\n" +
 	"\x05usage\x18\x02 \x01(\v2\x11.quorate.v1.UsageR\x05usage\x12+\n" +
@@ -2920,12 +4355,99 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"placements\x18\n" +
 	" \x03(\v2\x19.quorate.v1.TaskPlacementR\n" +
 	"placementsB\a\n" +
-	"\x05_step*\x8e\x01\n" +
+	"\x05_step\"1\n" +
+	"\rLocateRequest\x12\x17\n" +
+	"\x04step\x18\x01 \x01(\rH\x00R\x04step\x88\x01\x01B\a\n" +
+	"\x05_step\"B\n" +
+	"\x0eLocateResponse\x120\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x1a.quorate.peer.v1.PlacementR\x05nodes\"\x7f\n" +
+	"\x0fSendFileRequest\x123\n" +
+	"\x06header\x18\x01 \x01(\v2\x1b.quorate.peer.v1.FileHeaderR\x06header\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\x12#\n" +
+	"\rexpanded_size\x18\x03 \x01(\rR\fexpandedSize\"\xa2\x02\n" +
+	"\n" +
+	"FileHeader\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x12\n" +
+	"\x04mode\x18\x03 \x01(\rR\x04mode\x12;\n" +
+	"\vaccess_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"accessTime\x12;\n" +
+	"\vmodify_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"modifyTime\x12\x18\n" +
+	"\areplace\x18\x06 \x01(\bR\areplace\x12\x1d\n" +
+	"\n" +
+	"check_only\x18\a \x01(\bR\tcheckOnly\x12%\n" +
+	"\x0emake_directory\x18\b \x01(\bR\rmakeDirectory\"\x12\n" +
+	"\x10SendFileResponse\"\x88\x01\n" +
+	"\rAttachRequest\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\rR\x04step\x12\x1a\n" +
+	"\breceived\x18\x02 \x01(\x04R\breceived\x12\"\n" +
+	"\n" +
+	"input_rank\x18\x03 \x01(\rH\x00R\tinputRank\x88\x01\x01\x12\x14\n" +
+	"\x05input\x18\x04 \x01(\fR\x05inputB\r\n" +
+	"\v_input_rank\"g\n" +
+	"\x0eAttachResponse\x122\n" +
+	"\x05event\x18\x01 \x01(\v2\x1c.quorate.peer.v1.RunResponseR\x05event\x12!\n" +
+	"\fmissed_bytes\x18\x02 \x01(\x04R\vmissedBytes\")\n" +
+	"\rNotifyRequest\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage\"\x10\n" +
+	"\x0eNotifyResponse\"\xa4\x01\n" +
+	"\x10LimitStepRequest\x12\x17\n" +
+	"\x04step\x18\x01 \x01(\rH\x00R\x04step\x88\x01\x01\x128\n" +
+	"\n" +
+	"time_limit\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x12\x1a\n" +
+	"\brelative\x18\x03 \x01(\bR\brelative\x12\x18\n" +
+	"\aenforce\x18\x04 \x01(\bR\aenforceB\a\n" +
+	"\x05_step\"E\n" +
+	"\x11LimitStepResponse\x120\n" +
+	"\x05steps\x18\x01 \x03(\v2\x1a.quorate.peer.v1.StepLimitR\x05steps\"\x8b\x01\n" +
+	"\tStepLimit\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\rR\x04step\x128\n" +
+	"\n" +
+	"time_limit\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x120\n" +
+	"\x05nodes\x18\x03 \x03(\v2\x1a.quorate.peer.v1.PlacementR\x05nodes\"=\n" +
+	"\x14ListProcessesRequest\x12%\n" +
+	"\x0eomit_processes\x18\x01 \x01(\bR\romitProcesses\"J\n" +
+	"\x15ListProcessesResponse\x121\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x1d.quorate.peer.v1.JobProcessesR\x04jobs\"\x92\x01\n" +
+	"\fJobProcesses\x12\x15\n" +
+	"\x06job_id\x18\x01 \x01(\x04R\x05jobId\x124\n" +
+	"\x05steps\x18\x02 \x03(\v2\x1e.quorate.peer.v1.StepProcessesR\x05steps\x125\n" +
+	"\bend_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"l\n" +
+	"\rStepProcesses\x12\x17\n" +
+	"\x04step\x18\x01 \x01(\rH\x00R\x04step\x88\x01\x01\x129\n" +
+	"\tprocesses\x18\x02 \x03(\v2\x1b.quorate.peer.v1.JobProcessR\tprocessesB\a\n" +
+	"\x05_step\"_\n" +
+	"\n" +
+	"JobProcess\x12\x10\n" +
+	"\x03pid\x18\x01 \x01(\rR\x03pid\x12\x17\n" +
+	"\x04rank\x18\x02 \x01(\rH\x00R\x04rank\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"local_rank\x18\x03 \x01(\rR\tlocalRankB\a\n" +
+	"\x05_rank\"X\n" +
+	"\x15ForwardDisplayRequest\x12\x1d\n" +
+	"\n" +
+	"display_id\x18\x01 \x01(\tR\tdisplayId\x12\x17\n" +
+	"\x04step\x18\x02 \x01(\rH\x00R\x04step\x88\x01\x01B\a\n" +
+	"\x05_step\"8\n" +
+	"\x16ForwardDisplayResponse\x12\x1e\n" +
+	"\n" +
+	"connection\x18\x01 \x01(\x04R\n" +
+	"connection\"j\n" +
+	"\x15ConnectDisplayRequest\x12\x1d\n" +
+	"\n" +
+	"display_id\x18\x01 \x01(\tR\tdisplayId\x12\x1e\n" +
+	"\n" +
+	"connection\x18\x02 \x01(\x04R\n" +
+	"connection\x12\x12\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\",\n" +
+	"\x16ConnectDisplayResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data*\x8e\x01\n" +
 	"\x0fCpuDistribution\x12 \n" +
 	"\x1cCPU_DISTRIBUTION_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16CPU_DISTRIBUTION_BLOCK\x10\x01\x12\x1b\n" +
 	"\x17CPU_DISTRIBUTION_CYCLIC\x10\x02\x12 \n" +
-	"\x1cCPU_DISTRIBUTION_FULL_CYCLIC\x10\x032\x97\x04\n" +
+	"\x1cCPU_DISTRIBUTION_FULL_CYCLIC\x10\x032\xd1\t\n" +
 	"\vStepService\x12G\n" +
 	"\x04Hold\x12\x1c.quorate.peer.v1.HoldRequest\x1a\x1d.quorate.peer.v1.HoldResponse(\x010\x01\x12P\n" +
 	"\aReserve\x12\x1f.quorate.peer.v1.ReserveRequest\x1a .quorate.peer.v1.ReserveResponse(\x010\x01\x12F\n" +
@@ -2933,7 +4455,15 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x03Run\x12\x1b.quorate.peer.v1.RunRequest\x1a\x1c.quorate.peer.v1.RunResponse(\x010\x01\x12L\n" +
 	"\aMeasure\x12\x1f.quorate.peer.v1.MeasureRequest\x1a .quorate.peer.v1.MeasureResponse\x12I\n" +
 	"\x06Signal\x12\x1e.quorate.peer.v1.SignalRequest\x1a\x1f.quorate.peer.v1.SignalResponse\x12F\n" +
-	"\x05Adopt\x12\x1d.quorate.peer.v1.AdoptRequest\x1a\x1e.quorate.peer.v1.AdoptResponseB+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
+	"\x05Adopt\x12\x1d.quorate.peer.v1.AdoptRequest\x1a\x1e.quorate.peer.v1.AdoptResponse\x12I\n" +
+	"\x06Locate\x12\x1e.quorate.peer.v1.LocateRequest\x1a\x1f.quorate.peer.v1.LocateResponse\x12Q\n" +
+	"\bSendFile\x12 .quorate.peer.v1.SendFileRequest\x1a!.quorate.peer.v1.SendFileResponse(\x01\x12M\n" +
+	"\x06Attach\x12\x1e.quorate.peer.v1.AttachRequest\x1a\x1f.quorate.peer.v1.AttachResponse(\x010\x01\x12I\n" +
+	"\x06Notify\x12\x1e.quorate.peer.v1.NotifyRequest\x1a\x1f.quorate.peer.v1.NotifyResponse\x12R\n" +
+	"\tLimitStep\x12!.quorate.peer.v1.LimitStepRequest\x1a\".quorate.peer.v1.LimitStepResponse\x12^\n" +
+	"\rListProcesses\x12%.quorate.peer.v1.ListProcessesRequest\x1a&.quorate.peer.v1.ListProcessesResponse\x12e\n" +
+	"\x0eForwardDisplay\x12&.quorate.peer.v1.ForwardDisplayRequest\x1a'.quorate.peer.v1.ForwardDisplayResponse(\x010\x01\x12e\n" +
+	"\x0eConnectDisplay\x12&.quorate.peer.v1.ConnectDisplayRequest\x1a'.quorate.peer.v1.ConnectDisplayResponse(\x010\x01B+Z)github.com/quorate/quorate/rpc/peerb\x06proto3"
 
 var (
 	file_quorate_peer_v1_step_service_proto_rawDescOnce sync.Once
@@ -2948,53 +4478,78 @@ func file_quorate_peer_v1_step_service_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_peer_v1_step_service_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_quorate_peer_v1_step_service_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_quorate_peer_v1_step_service_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
 var file_quorate_peer_v1_step_service_proto_goTypes = []any{
-	(CpuDistribution)(0),        // 0: quorate.peer.v1.CpuDistribution
-	(CpuBinding_Kind)(0),        // 1: quorate.peer.v1.CpuBinding.Kind
-	(MemoryBinding_Kind)(0),     // 2: quorate.peer.v1.MemoryBinding.Kind
-	(GpuBinding_Kind)(0),        // 3: quorate.peer.v1.GpuBinding.Kind
-	(*HoldRequest)(nil),         // 4: quorate.peer.v1.HoldRequest
-	(*HoldResponse)(nil),        // 5: quorate.peer.v1.HoldResponse
-	(*Exit)(nil),                // 6: quorate.peer.v1.Exit
-	(*ReserveRequest)(nil),      // 7: quorate.peer.v1.ReserveRequest
-	(*StepShape)(nil),           // 8: quorate.peer.v1.StepShape
-	(*IdSet)(nil),               // 9: quorate.peer.v1.IdSet
-	(*CpuBinding)(nil),          // 10: quorate.peer.v1.CpuBinding
-	(*MemoryBinding)(nil),       // 11: quorate.peer.v1.MemoryBinding
-	(*GpuBinding)(nil),          // 12: quorate.peer.v1.GpuBinding
-	(*CheckRequest)(nil),        // 13: quorate.peer.v1.CheckRequest
-	(*CheckResponse)(nil),       // 14: quorate.peer.v1.CheckResponse
-	(*StepResult)(nil),          // 15: quorate.peer.v1.StepResult
-	(*ReserveResponse)(nil),     // 16: quorate.peer.v1.ReserveResponse
-	(*Layout)(nil),              // 17: quorate.peer.v1.Layout
-	(*Placement)(nil),           // 18: quorate.peer.v1.Placement
-	(*RunRequest)(nil),          // 19: quorate.peer.v1.RunRequest
-	(*Tasks)(nil),               // 20: quorate.peer.v1.Tasks
-	(*Pmix)(nil),                // 21: quorate.peer.v1.Pmix
-	(*Terminal)(nil),            // 22: quorate.peer.v1.Terminal
-	(*Fence)(nil),               // 23: quorate.peer.v1.Fence
-	(*RunResponse)(nil),         // 24: quorate.peer.v1.RunResponse
-	(*Done)(nil),                // 25: quorate.peer.v1.Done
-	(*SignalRequest)(nil),       // 26: quorate.peer.v1.SignalRequest
-	(*SignalResponse)(nil),      // 27: quorate.peer.v1.SignalResponse
-	(*AdoptRequest)(nil),        // 28: quorate.peer.v1.AdoptRequest
-	(*AdoptResponse)(nil),       // 29: quorate.peer.v1.AdoptResponse
-	(*MeasureRequest)(nil),      // 30: quorate.peer.v1.MeasureRequest
-	(*MeasureResponse)(nil),     // 31: quorate.peer.v1.MeasureResponse
-	(*Measurement)(nil),         // 32: quorate.peer.v1.Measurement
-	(rpc.JobState)(0),           // 33: quorate.v1.JobState
-	(*rpc.GenericResource)(nil), // 34: quorate.v1.GenericResource
-	(*rpc.Usage)(nil),           // 35: quorate.v1.Usage
-	(*rpc.StepPlacement)(nil),   // 36: quorate.v1.StepPlacement
-	(*durationpb.Duration)(nil), // 37: google.protobuf.Duration
-	(*rpc.ResourceLimit)(nil),   // 38: quorate.v1.ResourceLimit
-	(*rpc.Container)(nil),       // 39: quorate.v1.Container
-	(*rpc.TaskPlacement)(nil),   // 40: quorate.v1.TaskPlacement
+	(CpuDistribution)(0),           // 0: quorate.peer.v1.CpuDistribution
+	(CpuBinding_Kind)(0),           // 1: quorate.peer.v1.CpuBinding.Kind
+	(MemoryBinding_Kind)(0),        // 2: quorate.peer.v1.MemoryBinding.Kind
+	(GpuBinding_Kind)(0),           // 3: quorate.peer.v1.GpuBinding.Kind
+	(*HoldRequest)(nil),            // 4: quorate.peer.v1.HoldRequest
+	(*HoldResponse)(nil),           // 5: quorate.peer.v1.HoldResponse
+	(*Exit)(nil),                   // 6: quorate.peer.v1.Exit
+	(*ReserveRequest)(nil),         // 7: quorate.peer.v1.ReserveRequest
+	(*StepShape)(nil),              // 8: quorate.peer.v1.StepShape
+	(*IdSet)(nil),                  // 9: quorate.peer.v1.IdSet
+	(*CpuBinding)(nil),             // 10: quorate.peer.v1.CpuBinding
+	(*MemoryBinding)(nil),          // 11: quorate.peer.v1.MemoryBinding
+	(*GpuBinding)(nil),             // 12: quorate.peer.v1.GpuBinding
+	(*CheckRequest)(nil),           // 13: quorate.peer.v1.CheckRequest
+	(*CheckResponse)(nil),          // 14: quorate.peer.v1.CheckResponse
+	(*StepResult)(nil),             // 15: quorate.peer.v1.StepResult
+	(*ReserveResponse)(nil),        // 16: quorate.peer.v1.ReserveResponse
+	(*Layout)(nil),                 // 17: quorate.peer.v1.Layout
+	(*Placement)(nil),              // 18: quorate.peer.v1.Placement
+	(*RunRequest)(nil),             // 19: quorate.peer.v1.RunRequest
+	(*Tasks)(nil),                  // 20: quorate.peer.v1.Tasks
+	(*TaskProgram)(nil),            // 21: quorate.peer.v1.TaskProgram
+	(*TaskWord)(nil),               // 22: quorate.peer.v1.TaskWord
+	(*Pmix)(nil),                   // 23: quorate.peer.v1.Pmix
+	(*Terminal)(nil),               // 24: quorate.peer.v1.Terminal
+	(*Fence)(nil),                  // 25: quorate.peer.v1.Fence
+	(*RunResponse)(nil),            // 26: quorate.peer.v1.RunResponse
+	(*Done)(nil),                   // 27: quorate.peer.v1.Done
+	(*SignalRequest)(nil),          // 28: quorate.peer.v1.SignalRequest
+	(*SignalResponse)(nil),         // 29: quorate.peer.v1.SignalResponse
+	(*AdoptRequest)(nil),           // 30: quorate.peer.v1.AdoptRequest
+	(*AdoptResponse)(nil),          // 31: quorate.peer.v1.AdoptResponse
+	(*MeasureRequest)(nil),         // 32: quorate.peer.v1.MeasureRequest
+	(*MeasureResponse)(nil),        // 33: quorate.peer.v1.MeasureResponse
+	(*Measurement)(nil),            // 34: quorate.peer.v1.Measurement
+	(*LocateRequest)(nil),          // 35: quorate.peer.v1.LocateRequest
+	(*LocateResponse)(nil),         // 36: quorate.peer.v1.LocateResponse
+	(*SendFileRequest)(nil),        // 37: quorate.peer.v1.SendFileRequest
+	(*FileHeader)(nil),             // 38: quorate.peer.v1.FileHeader
+	(*SendFileResponse)(nil),       // 39: quorate.peer.v1.SendFileResponse
+	(*AttachRequest)(nil),          // 40: quorate.peer.v1.AttachRequest
+	(*AttachResponse)(nil),         // 41: quorate.peer.v1.AttachResponse
+	(*NotifyRequest)(nil),          // 42: quorate.peer.v1.NotifyRequest
+	(*NotifyResponse)(nil),         // 43: quorate.peer.v1.NotifyResponse
+	(*LimitStepRequest)(nil),       // 44: quorate.peer.v1.LimitStepRequest
+	(*LimitStepResponse)(nil),      // 45: quorate.peer.v1.LimitStepResponse
+	(*StepLimit)(nil),              // 46: quorate.peer.v1.StepLimit
+	(*ListProcessesRequest)(nil),   // 47: quorate.peer.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil),  // 48: quorate.peer.v1.ListProcessesResponse
+	(*JobProcesses)(nil),           // 49: quorate.peer.v1.JobProcesses
+	(*StepProcesses)(nil),          // 50: quorate.peer.v1.StepProcesses
+	(*JobProcess)(nil),             // 51: quorate.peer.v1.JobProcess
+	(*ForwardDisplayRequest)(nil),  // 52: quorate.peer.v1.ForwardDisplayRequest
+	(*ForwardDisplayResponse)(nil), // 53: quorate.peer.v1.ForwardDisplayResponse
+	(*ConnectDisplayRequest)(nil),  // 54: quorate.peer.v1.ConnectDisplayRequest
+	(*ConnectDisplayResponse)(nil), // 55: quorate.peer.v1.ConnectDisplayResponse
+	(rpc.JobState)(0),              // 56: quorate.v1.JobState
+	(*rpc.GenericResource)(nil),    // 57: quorate.v1.GenericResource
+	(*durationpb.Duration)(nil),    // 58: google.protobuf.Duration
+	(*rpc.Usage)(nil),              // 59: quorate.v1.Usage
+	(*rpc.StepPlacement)(nil),      // 60: quorate.v1.StepPlacement
+	(*rpc.ResourceLimit)(nil),      // 61: quorate.v1.ResourceLimit
+	(*rpc.Container)(nil),          // 62: quorate.v1.Container
+	(*rpc.TaskRange)(nil),          // 63: quorate.v1.TaskRange
+	(*rpc.TaskPlacement)(nil),      // 64: quorate.v1.TaskPlacement
+	(*timestamppb.Timestamp)(nil),  // 65: google.protobuf.Timestamp
 }
 var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	6,  // 0: quorate.peer.v1.HoldRequest.release:type_name -> quorate.peer.v1.Exit
-	33, // 1: quorate.peer.v1.HoldResponse.ending:type_name -> quorate.v1.JobState
+	56, // 1: quorate.peer.v1.HoldResponse.ending:type_name -> quorate.v1.JobState
 	8,  // 2: quorate.peer.v1.ReserveRequest.shape:type_name -> quorate.peer.v1.StepShape
 	15, // 3: quorate.peer.v1.ReserveRequest.result:type_name -> quorate.peer.v1.StepResult
 	0,  // 4: quorate.peer.v1.StepShape.socket_distribution:type_name -> quorate.peer.v1.CpuDistribution
@@ -3002,61 +4557,95 @@ var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	10, // 6: quorate.peer.v1.StepShape.cpu_binding:type_name -> quorate.peer.v1.CpuBinding
 	11, // 7: quorate.peer.v1.StepShape.memory_binding:type_name -> quorate.peer.v1.MemoryBinding
 	12, // 8: quorate.peer.v1.StepShape.gpu_binding:type_name -> quorate.peer.v1.GpuBinding
-	34, // 9: quorate.peer.v1.StepShape.gres:type_name -> quorate.v1.GenericResource
-	1,  // 10: quorate.peer.v1.CpuBinding.kind:type_name -> quorate.peer.v1.CpuBinding.Kind
-	9,  // 11: quorate.peer.v1.CpuBinding.sets:type_name -> quorate.peer.v1.IdSet
-	2,  // 12: quorate.peer.v1.MemoryBinding.kind:type_name -> quorate.peer.v1.MemoryBinding.Kind
-	9,  // 13: quorate.peer.v1.MemoryBinding.sets:type_name -> quorate.peer.v1.IdSet
-	3,  // 14: quorate.peer.v1.GpuBinding.kind:type_name -> quorate.peer.v1.GpuBinding.Kind
-	9,  // 15: quorate.peer.v1.GpuBinding.sets:type_name -> quorate.peer.v1.IdSet
-	17, // 16: quorate.peer.v1.CheckRequest.layout:type_name -> quorate.peer.v1.Layout
-	6,  // 17: quorate.peer.v1.StepResult.exit:type_name -> quorate.peer.v1.Exit
-	33, // 18: quorate.peer.v1.StepResult.outcome:type_name -> quorate.v1.JobState
-	35, // 19: quorate.peer.v1.StepResult.usage:type_name -> quorate.v1.Usage
-	36, // 20: quorate.peer.v1.StepResult.placement:type_name -> quorate.v1.StepPlacement
-	17, // 21: quorate.peer.v1.ReserveResponse.layout:type_name -> quorate.peer.v1.Layout
-	18, // 22: quorate.peer.v1.Layout.nodes:type_name -> quorate.peer.v1.Placement
-	8,  // 23: quorate.peer.v1.Layout.shape:type_name -> quorate.peer.v1.StepShape
-	37, // 24: quorate.peer.v1.Layout.elapsed:type_name -> google.protobuf.Duration
-	37, // 25: quorate.peer.v1.Layout.activity_interval:type_name -> google.protobuf.Duration
-	20, // 26: quorate.peer.v1.RunRequest.tasks:type_name -> quorate.peer.v1.Tasks
-	22, // 27: quorate.peer.v1.RunRequest.resize:type_name -> quorate.peer.v1.Terminal
-	23, // 28: quorate.peer.v1.RunRequest.fence:type_name -> quorate.peer.v1.Fence
-	17, // 29: quorate.peer.v1.Tasks.layout:type_name -> quorate.peer.v1.Layout
-	22, // 30: quorate.peer.v1.Tasks.terminal:type_name -> quorate.peer.v1.Terminal
-	37, // 31: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
-	38, // 32: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
-	21, // 33: quorate.peer.v1.Tasks.pmix:type_name -> quorate.peer.v1.Pmix
-	39, // 34: quorate.peer.v1.Tasks.container:type_name -> quorate.v1.Container
-	6,  // 35: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
-	6,  // 36: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
-	23, // 37: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
-	25, // 38: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
-	33, // 39: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
-	35, // 40: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
-	40, // 41: quorate.peer.v1.Done.tasks:type_name -> quorate.v1.TaskPlacement
-	32, // 42: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
-	35, // 43: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
-	40, // 44: quorate.peer.v1.Measurement.placements:type_name -> quorate.v1.TaskPlacement
-	4,  // 45: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
-	7,  // 46: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
-	13, // 47: quorate.peer.v1.StepService.Check:input_type -> quorate.peer.v1.CheckRequest
-	19, // 48: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
-	30, // 49: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
-	26, // 50: quorate.peer.v1.StepService.Signal:input_type -> quorate.peer.v1.SignalRequest
-	28, // 51: quorate.peer.v1.StepService.Adopt:input_type -> quorate.peer.v1.AdoptRequest
-	5,  // 52: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
-	16, // 53: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
-	14, // 54: quorate.peer.v1.StepService.Check:output_type -> quorate.peer.v1.CheckResponse
-	24, // 55: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
-	31, // 56: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
-	27, // 57: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
-	29, // 58: quorate.peer.v1.StepService.Adopt:output_type -> quorate.peer.v1.AdoptResponse
-	52, // [52:59] is the sub-list for method output_type
-	45, // [45:52] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	57, // 9: quorate.peer.v1.StepShape.gres:type_name -> quorate.v1.GenericResource
+	58, // 10: quorate.peer.v1.StepShape.time_limit:type_name -> google.protobuf.Duration
+	1,  // 11: quorate.peer.v1.CpuBinding.kind:type_name -> quorate.peer.v1.CpuBinding.Kind
+	9,  // 12: quorate.peer.v1.CpuBinding.sets:type_name -> quorate.peer.v1.IdSet
+	2,  // 13: quorate.peer.v1.MemoryBinding.kind:type_name -> quorate.peer.v1.MemoryBinding.Kind
+	9,  // 14: quorate.peer.v1.MemoryBinding.sets:type_name -> quorate.peer.v1.IdSet
+	3,  // 15: quorate.peer.v1.GpuBinding.kind:type_name -> quorate.peer.v1.GpuBinding.Kind
+	9,  // 16: quorate.peer.v1.GpuBinding.sets:type_name -> quorate.peer.v1.IdSet
+	17, // 17: quorate.peer.v1.CheckRequest.layout:type_name -> quorate.peer.v1.Layout
+	6,  // 18: quorate.peer.v1.StepResult.exit:type_name -> quorate.peer.v1.Exit
+	56, // 19: quorate.peer.v1.StepResult.outcome:type_name -> quorate.v1.JobState
+	59, // 20: quorate.peer.v1.StepResult.usage:type_name -> quorate.v1.Usage
+	60, // 21: quorate.peer.v1.StepResult.placement:type_name -> quorate.v1.StepPlacement
+	17, // 22: quorate.peer.v1.ReserveResponse.layout:type_name -> quorate.peer.v1.Layout
+	18, // 23: quorate.peer.v1.Layout.nodes:type_name -> quorate.peer.v1.Placement
+	8,  // 24: quorate.peer.v1.Layout.shape:type_name -> quorate.peer.v1.StepShape
+	58, // 25: quorate.peer.v1.Layout.elapsed:type_name -> google.protobuf.Duration
+	58, // 26: quorate.peer.v1.Layout.activity_interval:type_name -> google.protobuf.Duration
+	58, // 27: quorate.peer.v1.Layout.wait_time:type_name -> google.protobuf.Duration
+	20, // 28: quorate.peer.v1.RunRequest.tasks:type_name -> quorate.peer.v1.Tasks
+	24, // 29: quorate.peer.v1.RunRequest.resize:type_name -> quorate.peer.v1.Terminal
+	25, // 30: quorate.peer.v1.RunRequest.fence:type_name -> quorate.peer.v1.Fence
+	17, // 31: quorate.peer.v1.Tasks.layout:type_name -> quorate.peer.v1.Layout
+	24, // 32: quorate.peer.v1.Tasks.terminal:type_name -> quorate.peer.v1.Terminal
+	58, // 33: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
+	61, // 34: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
+	23, // 35: quorate.peer.v1.Tasks.pmix:type_name -> quorate.peer.v1.Pmix
+	62, // 36: quorate.peer.v1.Tasks.container:type_name -> quorate.v1.Container
+	21, // 37: quorate.peer.v1.Tasks.programs:type_name -> quorate.peer.v1.TaskProgram
+	63, // 38: quorate.peer.v1.TaskProgram.ranks:type_name -> quorate.v1.TaskRange
+	22, // 39: quorate.peer.v1.TaskProgram.words:type_name -> quorate.peer.v1.TaskWord
+	6,  // 40: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
+	6,  // 41: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
+	25, // 42: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
+	27, // 43: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
+	56, // 44: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
+	59, // 45: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
+	64, // 46: quorate.peer.v1.Done.tasks:type_name -> quorate.v1.TaskPlacement
+	34, // 47: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
+	59, // 48: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
+	64, // 49: quorate.peer.v1.Measurement.placements:type_name -> quorate.v1.TaskPlacement
+	18, // 50: quorate.peer.v1.LocateResponse.nodes:type_name -> quorate.peer.v1.Placement
+	38, // 51: quorate.peer.v1.SendFileRequest.header:type_name -> quorate.peer.v1.FileHeader
+	65, // 52: quorate.peer.v1.FileHeader.access_time:type_name -> google.protobuf.Timestamp
+	65, // 53: quorate.peer.v1.FileHeader.modify_time:type_name -> google.protobuf.Timestamp
+	26, // 54: quorate.peer.v1.AttachResponse.event:type_name -> quorate.peer.v1.RunResponse
+	58, // 55: quorate.peer.v1.LimitStepRequest.time_limit:type_name -> google.protobuf.Duration
+	46, // 56: quorate.peer.v1.LimitStepResponse.steps:type_name -> quorate.peer.v1.StepLimit
+	58, // 57: quorate.peer.v1.StepLimit.time_limit:type_name -> google.protobuf.Duration
+	18, // 58: quorate.peer.v1.StepLimit.nodes:type_name -> quorate.peer.v1.Placement
+	49, // 59: quorate.peer.v1.ListProcessesResponse.jobs:type_name -> quorate.peer.v1.JobProcesses
+	50, // 60: quorate.peer.v1.JobProcesses.steps:type_name -> quorate.peer.v1.StepProcesses
+	65, // 61: quorate.peer.v1.JobProcesses.end_time:type_name -> google.protobuf.Timestamp
+	51, // 62: quorate.peer.v1.StepProcesses.processes:type_name -> quorate.peer.v1.JobProcess
+	4,  // 63: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
+	7,  // 64: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
+	13, // 65: quorate.peer.v1.StepService.Check:input_type -> quorate.peer.v1.CheckRequest
+	19, // 66: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
+	32, // 67: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
+	28, // 68: quorate.peer.v1.StepService.Signal:input_type -> quorate.peer.v1.SignalRequest
+	30, // 69: quorate.peer.v1.StepService.Adopt:input_type -> quorate.peer.v1.AdoptRequest
+	35, // 70: quorate.peer.v1.StepService.Locate:input_type -> quorate.peer.v1.LocateRequest
+	37, // 71: quorate.peer.v1.StepService.SendFile:input_type -> quorate.peer.v1.SendFileRequest
+	40, // 72: quorate.peer.v1.StepService.Attach:input_type -> quorate.peer.v1.AttachRequest
+	42, // 73: quorate.peer.v1.StepService.Notify:input_type -> quorate.peer.v1.NotifyRequest
+	44, // 74: quorate.peer.v1.StepService.LimitStep:input_type -> quorate.peer.v1.LimitStepRequest
+	47, // 75: quorate.peer.v1.StepService.ListProcesses:input_type -> quorate.peer.v1.ListProcessesRequest
+	52, // 76: quorate.peer.v1.StepService.ForwardDisplay:input_type -> quorate.peer.v1.ForwardDisplayRequest
+	54, // 77: quorate.peer.v1.StepService.ConnectDisplay:input_type -> quorate.peer.v1.ConnectDisplayRequest
+	5,  // 78: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
+	16, // 79: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
+	14, // 80: quorate.peer.v1.StepService.Check:output_type -> quorate.peer.v1.CheckResponse
+	26, // 81: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
+	33, // 82: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
+	29, // 83: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
+	31, // 84: quorate.peer.v1.StepService.Adopt:output_type -> quorate.peer.v1.AdoptResponse
+	36, // 85: quorate.peer.v1.StepService.Locate:output_type -> quorate.peer.v1.LocateResponse
+	39, // 86: quorate.peer.v1.StepService.SendFile:output_type -> quorate.peer.v1.SendFileResponse
+	41, // 87: quorate.peer.v1.StepService.Attach:output_type -> quorate.peer.v1.AttachResponse
+	43, // 88: quorate.peer.v1.StepService.Notify:output_type -> quorate.peer.v1.NotifyResponse
+	45, // 89: quorate.peer.v1.StepService.LimitStep:output_type -> quorate.peer.v1.LimitStepResponse
+	48, // 90: quorate.peer.v1.StepService.ListProcesses:output_type -> quorate.peer.v1.ListProcessesResponse
+	53, // 91: quorate.peer.v1.StepService.ForwardDisplay:output_type -> quorate.peer.v1.ForwardDisplayResponse
+	55, // 92: quorate.peer.v1.StepService.ConnectDisplay:output_type -> quorate.peer.v1.ConnectDisplayResponse
+	78, // [78:93] is the sub-list for method output_type
+	63, // [63:78] is the sub-list for method input_type
+	63, // [63:63] is the sub-list for extension type_name
+	63, // [63:63] is the sub-list for extension extendee
+	0,  // [0:63] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_step_service_proto_init() }
@@ -3066,14 +4655,21 @@ func file_quorate_peer_v1_step_service_proto_init() {
 	}
 	file_quorate_peer_v1_step_service_proto_msgTypes[4].OneofWrappers = []any{}
 	file_quorate_peer_v1_step_service_proto_msgTypes[16].OneofWrappers = []any{}
-	file_quorate_peer_v1_step_service_proto_msgTypes[28].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[22].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[30].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[31].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[36].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[40].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[46].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[47].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[48].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_step_service_proto_rawDesc), len(file_quorate_peer_v1_step_service_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   29,
+			NumMessages:   52,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

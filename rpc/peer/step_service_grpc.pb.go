@@ -19,13 +19,21 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	StepService_Hold_FullMethodName    = "/quorate.peer.v1.StepService/Hold"
-	StepService_Reserve_FullMethodName = "/quorate.peer.v1.StepService/Reserve"
-	StepService_Check_FullMethodName   = "/quorate.peer.v1.StepService/Check"
-	StepService_Run_FullMethodName     = "/quorate.peer.v1.StepService/Run"
-	StepService_Measure_FullMethodName = "/quorate.peer.v1.StepService/Measure"
-	StepService_Signal_FullMethodName  = "/quorate.peer.v1.StepService/Signal"
-	StepService_Adopt_FullMethodName   = "/quorate.peer.v1.StepService/Adopt"
+	StepService_Hold_FullMethodName           = "/quorate.peer.v1.StepService/Hold"
+	StepService_Reserve_FullMethodName        = "/quorate.peer.v1.StepService/Reserve"
+	StepService_Check_FullMethodName          = "/quorate.peer.v1.StepService/Check"
+	StepService_Run_FullMethodName            = "/quorate.peer.v1.StepService/Run"
+	StepService_Measure_FullMethodName        = "/quorate.peer.v1.StepService/Measure"
+	StepService_Signal_FullMethodName         = "/quorate.peer.v1.StepService/Signal"
+	StepService_Adopt_FullMethodName          = "/quorate.peer.v1.StepService/Adopt"
+	StepService_Locate_FullMethodName         = "/quorate.peer.v1.StepService/Locate"
+	StepService_SendFile_FullMethodName       = "/quorate.peer.v1.StepService/SendFile"
+	StepService_Attach_FullMethodName         = "/quorate.peer.v1.StepService/Attach"
+	StepService_Notify_FullMethodName         = "/quorate.peer.v1.StepService/Notify"
+	StepService_LimitStep_FullMethodName      = "/quorate.peer.v1.StepService/LimitStep"
+	StepService_ListProcesses_FullMethodName  = "/quorate.peer.v1.StepService/ListProcesses"
+	StepService_ForwardDisplay_FullMethodName = "/quorate.peer.v1.StepService/ForwardDisplay"
+	StepService_ConnectDisplay_FullMethodName = "/quorate.peer.v1.StepService/ConnectDisplay"
 )
 
 // StepServiceClient is the client API for StepService service.
@@ -69,6 +77,26 @@ type StepServiceClient interface {
 	Signal(ctx context.Context, in *SignalRequest, opts ...grpc.CallOption) (*SignalResponse, error)
 	// Adopt makes a process of this node, and all that it starts, part of the job. Only root on this node may call it.
 	Adopt(ctx context.Context, in *AdoptRequest, opts ...grpc.CallOption) (*AdoptResponse, error)
+	// Locate is called on the first node, and says where the job or one of its steps runs. NOT_FOUND says that the step does not.
+	Locate(ctx context.Context, in *LocateRequest, opts ...grpc.CallOption) (*LocateResponse, error)
+	// SendFile writes one file on this node with the rights of the job's owner. The file gets its name only once it is whole, so
+	// a stream that fails leaves nothing, and the client begins again. FAILED_PRECONDITION has the words of the node's file system.
+	SendFile(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[SendFileRequest, SendFileResponse], error)
+	// Attach is called on each node of a running step. It sends what the tasks there have lately written, and then what they
+	// write, until they are done. The step never waits for it, and goes on when the client has gone.
+	Attach(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AttachRequest, AttachResponse], error)
+	// Notify is called on the first node. It passes a message to the client of an allocation, or to a script's standard error.
+	Notify(ctx context.Context, in *NotifyRequest, opts ...grpc.CallOption) (*NotifyResponse, error)
+	// LimitStep changes a step's time limit. It is called on the first node, which works the limit out and records it, and then
+	// with that limit on each node of the step.
+	LimitStep(ctx context.Context, in *LimitStepRequest, opts ...grpc.CallOption) (*LimitStepResponse, error)
+	// ListProcesses lists the jobs on this node and their processes: the caller's, or all for root. Its quorate-job is 0, and
+	// without quorate-node and quorate-address it goes to the caller's own host.
+	ListProcesses(ctx context.Context, in *ListProcessesRequest, opts ...grpc.CallOption) (*ListProcessesResponse, error)
+	// ForwardDisplay gives the job an X11 display on this node, which lasts until the client has gone or the job has ended.
+	ForwardDisplay(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ForwardDisplayRequest, ForwardDisplayResponse], error)
+	// ConnectDisplay carries one connection to such a display. It is not opened again if it fails.
+	ConnectDisplay(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ConnectDisplayRequest, ConnectDisplayResponse], error)
 }
 
 type stepServiceClient struct {
@@ -158,6 +186,98 @@ func (c *stepServiceClient) Adopt(ctx context.Context, in *AdoptRequest, opts ..
 	return out, nil
 }
 
+func (c *stepServiceClient) Locate(ctx context.Context, in *LocateRequest, opts ...grpc.CallOption) (*LocateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LocateResponse)
+	err := c.cc.Invoke(ctx, StepService_Locate_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stepServiceClient) SendFile(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[SendFileRequest, SendFileResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &StepService_ServiceDesc.Streams[3], StepService_SendFile_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[SendFileRequest, SendFileResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StepService_SendFileClient = grpc.ClientStreamingClient[SendFileRequest, SendFileResponse]
+
+func (c *stepServiceClient) Attach(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AttachRequest, AttachResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &StepService_ServiceDesc.Streams[4], StepService_Attach_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[AttachRequest, AttachResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StepService_AttachClient = grpc.BidiStreamingClient[AttachRequest, AttachResponse]
+
+func (c *stepServiceClient) Notify(ctx context.Context, in *NotifyRequest, opts ...grpc.CallOption) (*NotifyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(NotifyResponse)
+	err := c.cc.Invoke(ctx, StepService_Notify_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stepServiceClient) LimitStep(ctx context.Context, in *LimitStepRequest, opts ...grpc.CallOption) (*LimitStepResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LimitStepResponse)
+	err := c.cc.Invoke(ctx, StepService_LimitStep_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stepServiceClient) ListProcesses(ctx context.Context, in *ListProcessesRequest, opts ...grpc.CallOption) (*ListProcessesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListProcessesResponse)
+	err := c.cc.Invoke(ctx, StepService_ListProcesses_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stepServiceClient) ForwardDisplay(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ForwardDisplayRequest, ForwardDisplayResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &StepService_ServiceDesc.Streams[5], StepService_ForwardDisplay_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ForwardDisplayRequest, ForwardDisplayResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StepService_ForwardDisplayClient = grpc.BidiStreamingClient[ForwardDisplayRequest, ForwardDisplayResponse]
+
+func (c *stepServiceClient) ConnectDisplay(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ConnectDisplayRequest, ConnectDisplayResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &StepService_ServiceDesc.Streams[6], StepService_ConnectDisplay_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ConnectDisplayRequest, ConnectDisplayResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StepService_ConnectDisplayClient = grpc.BidiStreamingClient[ConnectDisplayRequest, ConnectDisplayResponse]
+
 // StepServiceServer is the server API for StepService service.
 // All implementations must embed UnimplementedStepServiceServer
 // for forward compatibility.
@@ -199,6 +319,26 @@ type StepServiceServer interface {
 	Signal(context.Context, *SignalRequest) (*SignalResponse, error)
 	// Adopt makes a process of this node, and all that it starts, part of the job. Only root on this node may call it.
 	Adopt(context.Context, *AdoptRequest) (*AdoptResponse, error)
+	// Locate is called on the first node, and says where the job or one of its steps runs. NOT_FOUND says that the step does not.
+	Locate(context.Context, *LocateRequest) (*LocateResponse, error)
+	// SendFile writes one file on this node with the rights of the job's owner. The file gets its name only once it is whole, so
+	// a stream that fails leaves nothing, and the client begins again. FAILED_PRECONDITION has the words of the node's file system.
+	SendFile(grpc.ClientStreamingServer[SendFileRequest, SendFileResponse]) error
+	// Attach is called on each node of a running step. It sends what the tasks there have lately written, and then what they
+	// write, until they are done. The step never waits for it, and goes on when the client has gone.
+	Attach(grpc.BidiStreamingServer[AttachRequest, AttachResponse]) error
+	// Notify is called on the first node. It passes a message to the client of an allocation, or to a script's standard error.
+	Notify(context.Context, *NotifyRequest) (*NotifyResponse, error)
+	// LimitStep changes a step's time limit. It is called on the first node, which works the limit out and records it, and then
+	// with that limit on each node of the step.
+	LimitStep(context.Context, *LimitStepRequest) (*LimitStepResponse, error)
+	// ListProcesses lists the jobs on this node and their processes: the caller's, or all for root. Its quorate-job is 0, and
+	// without quorate-node and quorate-address it goes to the caller's own host.
+	ListProcesses(context.Context, *ListProcessesRequest) (*ListProcessesResponse, error)
+	// ForwardDisplay gives the job an X11 display on this node, which lasts until the client has gone or the job has ended.
+	ForwardDisplay(grpc.BidiStreamingServer[ForwardDisplayRequest, ForwardDisplayResponse]) error
+	// ConnectDisplay carries one connection to such a display. It is not opened again if it fails.
+	ConnectDisplay(grpc.BidiStreamingServer[ConnectDisplayRequest, ConnectDisplayResponse]) error
 	mustEmbedUnimplementedStepServiceServer()
 }
 
@@ -229,6 +369,30 @@ func (UnimplementedStepServiceServer) Signal(context.Context, *SignalRequest) (*
 }
 func (UnimplementedStepServiceServer) Adopt(context.Context, *AdoptRequest) (*AdoptResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Adopt not implemented")
+}
+func (UnimplementedStepServiceServer) Locate(context.Context, *LocateRequest) (*LocateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Locate not implemented")
+}
+func (UnimplementedStepServiceServer) SendFile(grpc.ClientStreamingServer[SendFileRequest, SendFileResponse]) error {
+	return status.Error(codes.Unimplemented, "method SendFile not implemented")
+}
+func (UnimplementedStepServiceServer) Attach(grpc.BidiStreamingServer[AttachRequest, AttachResponse]) error {
+	return status.Error(codes.Unimplemented, "method Attach not implemented")
+}
+func (UnimplementedStepServiceServer) Notify(context.Context, *NotifyRequest) (*NotifyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Notify not implemented")
+}
+func (UnimplementedStepServiceServer) LimitStep(context.Context, *LimitStepRequest) (*LimitStepResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method LimitStep not implemented")
+}
+func (UnimplementedStepServiceServer) ListProcesses(context.Context, *ListProcessesRequest) (*ListProcessesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListProcesses not implemented")
+}
+func (UnimplementedStepServiceServer) ForwardDisplay(grpc.BidiStreamingServer[ForwardDisplayRequest, ForwardDisplayResponse]) error {
+	return status.Error(codes.Unimplemented, "method ForwardDisplay not implemented")
+}
+func (UnimplementedStepServiceServer) ConnectDisplay(grpc.BidiStreamingServer[ConnectDisplayRequest, ConnectDisplayResponse]) error {
+	return status.Error(codes.Unimplemented, "method ConnectDisplay not implemented")
 }
 func (UnimplementedStepServiceServer) mustEmbedUnimplementedStepServiceServer() {}
 func (UnimplementedStepServiceServer) testEmbeddedByValue()                     {}
@@ -344,6 +508,106 @@ func _StepService_Adopt_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _StepService_Locate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LocateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StepServiceServer).Locate(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StepService_Locate_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StepServiceServer).Locate(ctx, req.(*LocateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StepService_SendFile_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(StepServiceServer).SendFile(&grpc.GenericServerStream[SendFileRequest, SendFileResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StepService_SendFileServer = grpc.ClientStreamingServer[SendFileRequest, SendFileResponse]
+
+func _StepService_Attach_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(StepServiceServer).Attach(&grpc.GenericServerStream[AttachRequest, AttachResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StepService_AttachServer = grpc.BidiStreamingServer[AttachRequest, AttachResponse]
+
+func _StepService_Notify_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(NotifyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StepServiceServer).Notify(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StepService_Notify_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StepServiceServer).Notify(ctx, req.(*NotifyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StepService_LimitStep_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LimitStepRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StepServiceServer).LimitStep(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StepService_LimitStep_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StepServiceServer).LimitStep(ctx, req.(*LimitStepRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StepService_ListProcesses_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListProcessesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StepServiceServer).ListProcesses(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StepService_ListProcesses_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StepServiceServer).ListProcesses(ctx, req.(*ListProcessesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StepService_ForwardDisplay_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(StepServiceServer).ForwardDisplay(&grpc.GenericServerStream[ForwardDisplayRequest, ForwardDisplayResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StepService_ForwardDisplayServer = grpc.BidiStreamingServer[ForwardDisplayRequest, ForwardDisplayResponse]
+
+func _StepService_ConnectDisplay_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(StepServiceServer).ConnectDisplay(&grpc.GenericServerStream[ConnectDisplayRequest, ConnectDisplayResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StepService_ConnectDisplayServer = grpc.BidiStreamingServer[ConnectDisplayRequest, ConnectDisplayResponse]
+
 // StepService_ServiceDesc is the grpc.ServiceDesc for StepService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -367,6 +631,22 @@ var StepService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "Adopt",
 			Handler:    _StepService_Adopt_Handler,
 		},
+		{
+			MethodName: "Locate",
+			Handler:    _StepService_Locate_Handler,
+		},
+		{
+			MethodName: "Notify",
+			Handler:    _StepService_Notify_Handler,
+		},
+		{
+			MethodName: "LimitStep",
+			Handler:    _StepService_LimitStep_Handler,
+		},
+		{
+			MethodName: "ListProcesses",
+			Handler:    _StepService_ListProcesses_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -384,6 +664,29 @@ var StepService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Run",
 			Handler:       _StepService_Run_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "SendFile",
+			Handler:       _StepService_SendFile_Handler,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Attach",
+			Handler:       _StepService_Attach_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "ForwardDisplay",
+			Handler:       _StepService_ForwardDisplay_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "ConnectDisplay",
+			Handler:       _StepService_ConnectDisplay_Handler,
 			ServerStreams: true,
 			ClientStreams: true,
 		},
