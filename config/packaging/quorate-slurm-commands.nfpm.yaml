@@ -13,6 +13,6 @@ contents:
   - {type: tree, src: "${TREE}", dst: /usr, expand: true}
 overrides:
   deb:
-    conflicts: [slurm-client]
+    conflicts: [slurm-client, sview]
   rpm:
     conflicts: [slurm]

@@ -170,6 +170,7 @@ func (f *Forecast) Priorities(job *fsm.Job) []*rpc.JobPriority {
 		d, o := p.demandOf(job, partition)
 		r, settings := p.rank(job, d, o), job.Shape.In(partition)
 		shown := &rpc.JobPriority{JobId: job.Id, Partition: partition, User: job.Owner.GetName(), Priority: r.priority(), Fixed: settings.Priority != 0}
+		shown.Account, shown.QosName = settings.Account, settings.QOS
 		priorities[i] = shown
 		if shown.Fixed {
 			continue

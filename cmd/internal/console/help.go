@@ -3,6 +3,7 @@ package console
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -15,6 +16,20 @@ var (
 	ErrVersion = errors.New("the version was asked for")
 	errUsage   = errors.New("the usage line was asked for")
 )
+
+// Lists returns the setter of an option that prints some words in columns and ends the command.
+func (c *Console) Lists(words func() []string) getopt.Setter {
+	return func(string) error {
+		for line := range slices.Chunk(words(), 4) {
+			padded := make([]string, len(line))
+			for i, word := range line {
+				padded[i] = fmt.Sprintf("%-19s", word)
+			}
+			fmt.Fprintln(c.Out, strings.Join(padded, " "))
+		}
+		return Exit(0)
+	}
+}
 
 // answer prints the text that err asks for, if it asks for any.
 func (c *Console) answer(command Command, err error) bool {

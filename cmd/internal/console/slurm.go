@@ -15,7 +15,7 @@ import (
 // texts that tools match.
 
 // SlurmVersion is the release of Slurm whose commands these follow.
-const SlurmVersion = "22.05.8"
+const SlurmVersion = "25.11.0"
 
 // Version is what --version prints. Open MPI reads its first two words.
 var Version = "slurm-quorate " + SlurmVersion + " (Quorate " + release.Version + ")"
@@ -24,8 +24,11 @@ var Version = "slurm-quorate " + SlurmVersion + " (Quorate " + release.Version +
 func (c *Console) Standard(helpSpec string) getopt.Table {
 	stop := func(err error) getopt.Setter { return func(string) error { return err } }
 	clusters := "-M --clusters=LIST --cluster $SLURM_CLUSTERS"
-	if c.Name == "sbatch" {
+	switch c.Name {
+	case "sbatch":
 		clusters += " $SBATCH_CLUSTERS"
+	case "sreport":
+		clusters += " $SREPORT_CLUSTER"
 	}
 	return getopt.Table{
 		getopt.New(clusters, getopt.List(&c.clusters), "fail unless the list names this cluster, or is all"),

@@ -109,7 +109,7 @@ func (c *Cluster) installPrograms() error {
 	if err := copyProgram(filepath.Join(filepath.Dir(self), pmix.Program), c.path("bin", pmix.Program)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	for _, name := range slurm.Commands() {
+	for _, name := range slurm.Links() {
 		if err := os.Symlink(slurmProgram, c.path("bin", name)); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}

@@ -45,6 +45,9 @@ func Write(dir string, root *cobra.Command) error {
 		files["slurm/"+zshPath(name)] = zshCompletion(name, command)
 		files["slurm/"+fishPath(name)] = fishCompletion(name, command)
 	}
+	for _, command := range slurm.Missing {
+		files["slurm/"+manPath(command.Name)] = missingPage(command)
+	}
 	for name, text := range files {
 		path := filepath.Join(dir, name)
 		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {

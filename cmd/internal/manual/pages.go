@@ -127,6 +127,12 @@ The package quorate-slurm-commands holds the links and a page for each. Without 
 	return p.seeAlso("quorate", "quorate-links")
 }
 
+func missingPage(command slurm.MissingCommand) string {
+	p := newPage(command.Name, "A command of Slurm's that Quorate does not have")
+	p.section("DESCRIPTION").prose(command.Refusal() + " " + command.Instead)
+	return p.seeAlso("quorate-slurm")
+}
+
 func slurmPage(name string, command console.Command) string {
 	p := newPage(name, command.Summary)
 	p.section("SYNOPSIS").prose(name + " " + command.Usage)

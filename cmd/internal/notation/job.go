@@ -166,15 +166,22 @@ func StateCode(state rpc.JobState) string {
 	return state.Name()
 }
 
+// StateNames lists the states that ParseStates takes.
+func StateNames() []string {
+	names := make([]string, len(states))
+	for i, state := range states {
+		names[i] = state.name
+	}
+	return names
+}
+
 // ParseStates reads a list of states, by name or by code, or "all". It leaves out the states that no
 // job is ever in, so an empty result matches nothing.
 func ParseStates(list string) ([]rpc.JobState, error) {
 	values := []rpc.JobState{}
 	for item := range strings.SplitSeq(strings.TrimSuffix(list, ","), ",") {
 		word, known := strings.ToUpper(item), false
-		var names []string
 		for _, state := range states {
-			names = append(names, state.name)
 			if word == "ALL" || word == state.name || word == state.code {
 				known = true
 				if state.value != 0 {
@@ -183,7 +190,7 @@ func ParseStates(list string) ([]rpc.JobState, error) {
 			}
 		}
 		if !known {
-			return nil, fmt.Errorf("Invalid job state specified: %s\nValid job states include: %s", item, strings.Join(names, ",")) //nolint:staticcheck // Slurm's wording
+			return nil, fmt.Errorf("Invalid job state specified: %s\nValid job states include: %s", item, strings.Join(StateNames(), ",")) //nolint:staticcheck // Slurm's wording
 		}
 	}
 	return values, nil

@@ -36,7 +36,7 @@ func makeLinks(dir string) error {
 		return fmt.Errorf("quorate-slurm must be beside quorate: %w", err)
 	}
 	var missing []string
-	for _, name := range slurm.Commands() {
+	for _, name := range slurm.Links() {
 		link := filepath.Join(dir, name)
 		if _, err := os.Lstat(link); errors.Is(err, fs.ErrNotExist) {
 			missing = append(missing, link)

@@ -117,7 +117,7 @@ root||150
 `)
 	f.expect(t, "sreport cluster AccountUtilizationByUser accounts=physics format=account,used"+period, "physics|140\nhep|140\nhep|140\n")
 	f.expect(t, "sreport user top topcount=1 -t sec -T gres/gpu,billing"+period, "lab|ann||hep|gres/gpu|1800\nlab|ann||hep|billing|11700\n")
-	f.refuses(t, "sreport cluster WCKeyUtilizationByUser", "", 1, "the reports are")
+	f.refuses(t, "sreport cluster Happiness", "", 1, "the reports are")
 }
 
 func TestSshare(t *testing.T) {

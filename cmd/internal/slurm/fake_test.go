@@ -30,14 +30,16 @@ type fake struct {
 	rpc.UnimplementedClusterServiceServer
 	rpc.UnimplementedAccountingServiceServer
 
-	socket  string
-	jobs    []*rpc.Job
-	nodes   []*rpc.Node
-	config  *rpc.Config
-	history []*rpc.JobHistory
-	shares  []*rpc.Share
-	periods []*rpc.Period
-	request atomic.Pointer[proto.Message]
+	socket string
+	jobs   []*rpc.Job
+	nodes  []*rpc.Node
+	config *rpc.Config
+
+	priorities []*rpc.JobPriority
+	history    []*rpc.JobHistory
+	shares     []*rpc.Share
+	periods    []*rpc.Period
+	request    atomic.Pointer[proto.Message]
 }
 
 func serve(t testing.TB, f *fake) *fake {
@@ -147,4 +149,8 @@ func parse[M proto.Message](t testing.TB, message M, text string) M {
 		t.Fatal(err)
 	}
 	return message
+}
+
+func (f *fake) ListPriorities(context.Context, *rpc.ListPrioritiesRequest) (*rpc.ListPrioritiesResponse, error) {
+	return &rpc.ListPrioritiesResponse{Priorities: f.priorities}, nil
 }

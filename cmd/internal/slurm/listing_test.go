@@ -43,7 +43,7 @@ func TestSqueue(t *testing.T) {
 	f.expect(t, "SQUEUE_FORMAT=%A squeue -M lab -S i", "CLUSTER: lab\nJOBID\n2\n4\n9\n")
 	f.expect(t, "SLURM_TIME_FORMAT=%s squeue -h --start -o %A,%S,%Y", "9,1800000600,node4\n2,N/A,(null)\n4,N/A,(null)\n")
 	f.expect(t, "squeue -h -Si -o %F|%K|%B|%.4l|%L|%m|%b", `
-2|N/A|node1|1-02:03:00|1-02:02:24|1G|gres:gpu:1
+2|N/A|node1|1-02:03:00|1-02:02:24|1G|gres/gpu:1
 4|N/A|n/a|UNLIMITED|UNLIMITED|0|N/A
 9|1-3%2|n/a|UNLIMITED|UNLIMITED|0|N/A
 `)
@@ -88,7 +88,7 @@ func TestScontrolShowJob(t *testing.T) {
 	}
 	for _, want := range []string{
 		"JobId=2 JobName=a_rather_long_name UserId=alice(1001)", "Restarts=1", "RunTime=00:00:36 TimeLimit=1-02:03:00", "Partition=batch ",
-		"TRES=cpu=16,mem=2G,node=2,billing=32,gres/gpu=2", "StdOut=/home/a_rather_long_name-0002.node1",
+		"AllocTRES=cpu=16,mem=2G,node=2,billing=32,gres/gpu=2", "StdOut=/home/a_rather_long_name-0002.node1",
 		"RequeueCounts=node_failure:1/2,preemption:0/unlimited", "Attempt=1 RanOn=node3", "Outcome=NODE_FAIL Status=0:0 Cause=node_failure FailedOn=node3",
 	} {
 		if !strings.Contains(strings.Join(words, " "), want) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,6 +35,12 @@ func TestManualIsCurrent(t *testing.T) {
 	var reference strings.Builder
 	for _, e := range commands {
 		writeReference(&reference, e.name, e.describe())
+	}
+	reference.WriteString("\n## Commands that Quorate does not have\n\n" +
+		"Each of these names is linked too. It fails and says what to use, so that Slurm's own program does not run by mistake.\n\n" +
+		"| Command | Instead |\n|---|---|\n")
+	for _, command := range Missing {
+		fmt.Fprintf(&reference, "| `%s` | %s |\n", command.Name, command.Instead)
 	}
 	if *update {
 		if err := os.WriteFile(manual, []byte(prose+marker+reference.String()), 0o644); err != nil {
@@ -119,6 +126,15 @@ func TestHelpAndVersionNeedNoCluster(t *testing.T) {
 		}
 	}
 	f.refuses(t, "quorate-slurm bogus", "", 1, "sbatch, srun")
+}
+
+func TestAMissingCommandNamesItsAlternative(t *testing.T) {
+	f := &fake{socket: t.TempDir() + "/none"}
+	f.refuses(t, "/usr/local/bin/strigger --set --node --down", "", 1, "strigger: error: This cluster runs Quorate, which has no strigger. For jobs")
+	f.refuses(t, "quorate-slurm sview --version", "", 1, "quorate ui")
+	if links := Links(); !slices.Contains(links, "strigger") || len(slices.Compact(slices.Sorted(slices.Values(links)))) != len(links) {
+		t.Errorf("the links are %v", links)
+	}
 }
 
 // The daemons' libraries take longer to initialise than the whole of Slurm's sbatch takes to run.

@@ -49,7 +49,16 @@ var commands = []entry{
 	{"sdiag", sdiag.New},
 }
 
-// Commands returns the names that quorate-slurm may be linked as.
+// Links returns the names that quorate-slurm is linked as: those of Commands and of Missing.
+func Links() []string {
+	names := Commands()
+	for _, command := range Missing {
+		names = append(names, command.Name)
+	}
+	return names
+}
+
+// Commands returns the names of the commands that quorate-slurm has.
 func Commands() []string {
 	names := make([]string, len(commands))
 	for i, command := range commands {
@@ -70,6 +79,10 @@ func runWithFiles(ctx context.Context, files console.Files, args, environment []
 			c := console.New(name, environment, stdin, stdout, stderr)
 			c.Files = files
 			return c.Run(ctx, commands[i].build(c), args[skip+1:])
+		}
+		if i := slices.IndexFunc(Missing[:], func(m MissingCommand) bool { return m.Name == name }); i >= 0 {
+			fmt.Fprintf(stderr, "%s: error: %s %s\n", name, Missing[i].Refusal(), Missing[i].Instead)
+			return 1
 		}
 	}
 	usage := "Usage: quorate-slurm COMMAND [ARGUMENTS...], or run it through a link named COMMAND\n" +

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/config/suggest"
 )
@@ -64,8 +65,15 @@ func (f Field[R]) Whole() Field[R] {
 
 // Set is the fields of one command.
 type Set[R any] struct {
-	Noun   string // what a row is, for errors: "job" or "node"
-	Fields []Field[R]
+	Noun    string // what a row is, for errors: "job" or "node"
+	Fields  []Field[R]
+	Refused []Refusal
+}
+
+// Refusal names fields of Slurm's that have no true value here.
+type Refusal struct {
+	Names string // separated by spaces
+	Why   string
 }
 
 func (s Set[R]) lettered(letter byte) (*Field[R], error) {
@@ -82,6 +90,11 @@ func (s Set[R]) named(name string) (*Field[R], error) {
 			return &s.Fields[i], nil
 		}
 		names = append(names, field.Name)
+	}
+	for _, refusal := range s.Refused {
+		if slices.Contains(strings.Fields(strings.ToLower(refusal.Names)), strings.ToLower(name)) {
+			return nil, fmt.Errorf("the field %s is not supported: %s", name, refusal.Why)
+		}
 	}
 	if nearest := suggest.Nearest(name, names); nearest != "" {
 		return nil, fmt.Errorf("%w\ndid you mean %s?", s.invalid(name), nearest)
@@ -104,6 +117,34 @@ func (s Set[R]) Topic() console.Topic {
 		topic.Rows = append(topic.Rows, []string{letter, field.Name, field.Header})
 	}
 	return topic
+}
+
+// RefusedTopic lists the refused fields for help.
+func (s Set[R]) RefusedTopic(title string) console.Topic {
+	topic := console.Topic{Title: title, Columns: []string{title, "Reason or alternative"}}
+	for _, refusal := range s.Refused {
+		topic.Rows = append(topic.Rows, []string{refusal.Names, refusal.Why})
+	}
+	return topic
+}
+
+// HelpOptions returns the options that list the fields, and the states that --states takes.
+func (s Set[R]) HelpOptions(c *console.Console, states func() []string) getopt.Table {
+	spellings := func(column int) func() []string {
+		return func() (words []string) {
+			for _, row := range s.Topic().Rows {
+				if row[column] != "" {
+					words = append(words, row[column])
+				}
+			}
+			return words
+		}
+	}
+	return getopt.Table{
+		getopt.New("--helpformat", c.Lists(spellings(0)), "list the fields of -o"),
+		getopt.New("--helpFormat", c.Lists(spellings(1)), "list the fields of -O"),
+		getopt.New("--helpstate", c.Lists(states), "list the states"),
+	}
 }
 
 // Order is a way to sort rows.

@@ -112,3 +112,23 @@ func Reservations(ctx context.Context, c *console.Console) ([]Reservation, error
 	}
 	return reservations, err
 }
+
+// Priorities returns the priorities of the waiting jobs that the filter picks, one for each of their partitions.
+func Priorities(ctx context.Context, c *console.Console, filter *rpc.JobFilter) ([]*rpc.JobPriority, error) {
+	cluster, err := c.Client(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var all []*rpc.JobPriority
+	for token := ""; ; {
+		page, err := cluster.ListPriorities(ctx, &rpc.ListPrioritiesRequest{Filter: filter, PageToken: token})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, page.GetPriorities()...)
+		token = page.GetNextPageToken()
+		if token == "" {
+			return all, nil
+		}
+	}
+}

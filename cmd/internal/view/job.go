@@ -275,19 +275,19 @@ func (j Job) TRES(t *rpc.Totals) string {
 	return text
 }
 
-// GPUs writes a number of the job's GPUs, as in gres:gpu:a100:2, or "" for none.
+// GPUs writes a number of the job's GPUs, as in gres/gpu:a100:2, or "" for none.
 func (j Job) GPUs(count uint64) string {
 	if count == 0 {
 		return ""
 	}
-	return "gres:" + gres(j.Resources().GetGpuType(), count)
+	return "gres/" + gres(j.Resources().GetGpuType(), count)
 }
 
 // GresPerNode returns the GPUs and the other generic resources that the job asks for on each node, as Slurm writes them.
 func (j Job) GresPerNode() string {
 	items := []string{j.GPUs(uint64(j.Resources().GetGpusPerNode()))}
 	for _, other := range j.Resources().GetGres() {
-		items = append(items, "gres:"+strings.TrimSuffix(other.GetName()+":"+other.GetType(), ":")+":"+units.FormatCount(other.GetCount()))
+		items = append(items, "gres/"+strings.TrimSuffix(other.GetName()+":"+other.GetType(), ":")+":"+units.FormatCount(other.GetCount()))
 	}
 	return strings.TrimPrefix(strings.Join(items, ","), ",")
 }

@@ -23,9 +23,9 @@ type row struct {
 	start, end *timestamppb.Timestamp
 }
 
-const unrecorded = `AdminComment:15 AssocID:7 AveCPUFreq:10 BlockID:16 ConsumedEnergy:14 ConsumedEnergyRaw:17 Container:19 DBIndex:10
+const unrecorded = `AdminComment:15 AssocID:7 AveCPUFreq:10 BlockID:16 ConsumedEnergy:14 ConsumedEnergyRaw:17 Container:19 DBIndex:10 Extra:20
 	Flags:19 Layout:9 McsLabel:12 QOSRAW:6 ReqCPUFreq:10 ReqCPUFreqGov:13 ReqCPUFreqMax:13 ReqCPUFreqMin:13 ReservationId:8
-	SystemComment:15 WCKey:10 WCKeyID:10`
+	OriginalSLUID:14 SLUID:14 SystemComment:15 WCKey:10 WCKeyID:10`
 
 func (s *command) fields() table.Set[row] {
 	return table.Set[row]{Fields: slices.Concat(s.identityFields(), s.timeFields(), s.resourceFields(), s.usageFields(), table.Blanks[row](unrecorded))}
@@ -86,10 +86,25 @@ func (s *command) identityFields() []table.Field[row] {
 		ofJob("Comment", 14, func(r row) string { return r.GetSpec().GetComment() }),
 		ofJob("Constraints", 19, func(r row) string { return r.Resources().GetConstraint() }),
 		ofJob("Reservation", 20, func(r row) string { return r.Resources().GetReservation() }),
+		ofJob("ReqReservation", 20, func(r row) string {
+			if r.Attempt.GetMagneticReservation() != "" {
+				return ""
+			}
+			return r.Resources().GetReservation()
+		}),
+		ofJob("QOSREQ", 10, func(r row) string {
+			if outcome := r.GetSpec().GetRuleOutcome(); outcome != nil {
+				return outcome.GetRequested().GetQos()
+			}
+			return r.GetSpec().GetQos()
+		}),
+		ofJob("Licenses", 10, func(r row) string { return view.Licenses(r.Resources().GetLicenses()) }),
+		ofJob("SegmentSize", 11, func(r row) string { return strings.Trim(view.OrAny(r.Resources().GetSegmentNodes()), "*") }),
 		ofJob("Restarts", 8, func(r row) string { return number(r.Restarts()) }),
 		ofJob("FailedNode", 10, func(r row) string { return r.Attempt.GetFailedNode() }),
 		ofJob("SubmitLine", 20, func(r row) string { return string(r.GetSpec().GetSubmitLine()) }),
 		ofJob("WorkDir", 20, func(r row) string { return string(r.GetSpec().GetWorkDir()) }),
+		ofJob("StdIn", 20, func(r row) string { return r.Stdin() }),
 		ofJob("StdOut", 20, func(r row) string { return r.Stdout() }),
 		ofJob("StdErr", 20, func(r row) string { return r.Stderr() }),
 	}
@@ -131,14 +146,14 @@ func (s *command) timeFields() []table.Field[row] {
 		both("Elapsed", 10, func(r row) string { return notation.Long(r.elapsed()) }),
 		both("ElapsedRaw", 10, func(r row) string { return number(r.elapsed() / time.Second) }),
 		both("Eligible", 19, func(r row) string { return s.style.Time(eligible(r), unknown) }),
-		ofJob("Reserved/Planned", 10, func(r row) string { return notation.Long(waited(r)) }),
+		ofJob("Planned/Reserved", 10, func(r row) string { return notation.Long(waited(r)) }),
 		both("Suspended", 10, func(row) string { return notation.Long(0) }),
 		ofJob("Timelimit", 10, limit(notation.Long)),
 		ofJob("TimelimitRaw", 10, limit(func(d time.Duration) string { return number(d / time.Minute) })),
 		both("CPUTime", 10, func(r row) string { return notation.Product(r.elapsed(), r.held().GetCpus()) }),
 		both("CPUTimeRAW", 10, func(r row) string { return number(uint64(r.elapsed()/time.Second) * uint64(r.held().GetCpus())) }),
-		ofJob("ResvCPU/PlannedCPU", 10, func(r row) string { return notation.Product(waited(r), r.GetTotals().GetCpus()) }),
-		ofJob("ResvCPURAW/PlannedCPURAW", 10, func(r row) string { return number(uint64(waited(r)/time.Second) * uint64(r.GetTotals().GetCpus())) }),
+		ofJob("PlannedCPU/ResvCPU", 10, func(r row) string { return notation.Product(waited(r), r.GetTotals().GetCpus()) }),
+		ofJob("PlannedCPURAW/ResvCPURAW", 13, func(r row) string { return number(uint64(waited(r)/time.Second) * uint64(r.GetTotals().GetCpus())) }),
 		both("TotalCPU", 10, cpu(func(user, system time.Duration) time.Duration { return user + system })),
 		both("UserCPU", 10, cpu(func(user, _ time.Duration) time.Duration { return user })),
 		both("SystemCPU", 10, cpu(func(_, system time.Duration) time.Duration { return system })),
@@ -167,7 +182,7 @@ func (s *command) resourceFields() []table.Field[row] {
 		ofJob("ReqMem", 10, func(r row) string { return s.memory(r.size().GetMemoryMb()) }),
 		both("AllocTRES", 10, func(r row) string { return s.tres(r, r.held(), r.typedGPUs()...) }),
 		ofJob("ReqTRES", 10, func(r row) string { return s.tres(r, r.size()) }),
-		both("AllocGRES", 12, func(r row) string { return strings.TrimPrefix(r.GPUs(uint64(r.held().GetGpus())), "gres:") }),
+		both("AllocGRES", 12, func(r row) string { return strings.TrimPrefix(r.GPUs(uint64(r.held().GetGpus())), "gres/") }),
 	}
 }
 

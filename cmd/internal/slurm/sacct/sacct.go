@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/table"
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
@@ -27,7 +27,7 @@ const (
 )
 
 // launchFields are the fields that a brief listing cannot fill.
-var launchFields = []string{"SubmitLine", "WorkDir", "StdOut", "StdErr"}
+var launchFields = []string{"SubmitLine", "WorkDir", "StdIn", "StdOut", "StdErr"}
 
 type command struct {
 	*console.Console
@@ -38,7 +38,7 @@ type command struct {
 	unit    string // a letter of KMGTP, or empty
 	cluster string // its name, if a field needs it
 
-	jobsOnly, duplicates, truncate, listFields bool
+	jobsOnly, duplicates, truncate bool
 }
 
 // New returns sacct.
@@ -55,12 +55,15 @@ func New(c *console.Console) console.Command {
 			getopt.New("-o --format=FIELDS --fields", s.addFields, "a list of NAME[%[-]WIDTH], or ALL; by default $SACCT_FORMAT"),
 			getopt.New("-b --brief", preset(briefFormat), "print "+briefFormat),
 			getopt.New("-l --long", preset(longFormat), "print many fields"),
-			getopt.New("-e --helpformat --help-fields", getopt.Flag(&s.listFields), "list the fields"),
+			getopt.New("-e --helpformat --help-fields", c.Lists(func() []string { return s.fields().Names() }), "list the fields"),
+			getopt.New("--helpstate", c.Lists(notation.StateNames), "list the states"),
+			getopt.New("--helpreason", c.Lists(reasonNames), "list the reasons"),
 			getopt.New("--delimiter=TEXT", getopt.Text(&s.Delimiter), "use this in place of the bar with -p and -P"),
 			getopt.New("--units=K|M|G|T|P", getopt.Parsed(&s.unit, parseUnit), "print sizes in this unit"),
 			getopt.New("--noconvert", getopt.Flag(&s.style.NoConvert), "print requests in MiB and usage in bytes"),
 			getopt.Ignore("-L --allclusters", "there is one cluster"),
 			getopt.Ignore("--federation", "there are no federations"),
+			getopt.Ignore("--expand-patterns", "the patterns in file names are always filled in"),
 			getopt.Ignore("--local", "there are no federations"),
 			getopt.Ignore("--use-local-uid", "a job keeps the name that its owner had"),
 			getopt.Ignore("--whole-hetjob[=yes|no]", "there are no heterogeneous jobs"),
@@ -86,6 +89,14 @@ func (s *command) addFields(list string) error {
 	return nil
 }
 
+func reasonNames() (names []string) {
+	for number := range rpc.JobReason_name {
+		names = append(names, rpc.JobReason(number).Name())
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 func parseUnit(s string) (string, error) {
 	s = strings.ToUpper(s)
 	if len(s) != 1 || !strings.ContainsAny(s, "KMGTP") {
@@ -97,12 +108,6 @@ func parseUnit(s string) (string, error) {
 func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err := console.NoOperands(line); err != nil {
 		return err
-	}
-	if s.listFields {
-		for names := range slices.Chunk(s.fields().Names(), 4) {
-			fmt.Fprintln(s.Out, strings.Join(view.Each(names, func(name string) string { return fmt.Sprintf("%-19s", name) }), " "))
-		}
-		return nil
 	}
 	layout, err := s.fields().Ruled(strings.TrimSuffix(cmp.Or(s.format, s.Getenv("SACCT_FORMAT"), defaultFormat), ","))
 	if err != nil {

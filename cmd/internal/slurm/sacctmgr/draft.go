@@ -222,10 +222,21 @@ func (d *draft) pick(r request) []line {
 	defaults := d.defaults()
 	return slices.DeleteFunc(d.lines(), func(l line) bool {
 		user := l.association.GetUser()
-		return !matches(r.accounts, l.account.GetName()) || !matches(r.parents, l.account.GetParent()) ||
+		named := matches(r.accounts, l.account.GetName()) || r.withSubAccounts && d.isBelow(l.account, r.accounts)
+		return !named || r.onlyDefaults && !l.association.GetDefault() || !matches(r.parents, l.account.GetParent()) ||
 			len(r.users) > 0 && (user == "" || !matches(r.users, user)) || !matches(r.defaults, defaults[user]) ||
 			!matches(r.partitions, l.association.GetPartition())
 	})
+}
+
+// isBelow reports whether one of the named accounts is above this one.
+func (d *draft) isBelow(account *rpc.Account, names []string) bool {
+	for ; account != nil; account = d.accounts[account.GetParent()] {
+		if slices.Contains(names, account.GetParent()) {
+			return true
+		}
+	}
+	return false
 }
 
 func (d *draft) pickQos(r request) []*rpc.Qos {

@@ -32,6 +32,9 @@ type request struct {
 	format                 string
 	withAssociations, tree bool
 
+	// These are for show alone.
+	withSubAccounts, onlyDefaults, withoutLimits, withoutInherited bool
+
 	// ofCoordinators says that the entity was coordinator, whose names are those of users.
 	ofCoordinators, withCoordinators bool
 }
@@ -76,6 +79,11 @@ func (s *command) parseRequest(verb string, args []string) (request, error) {
 	if len(args) > 0 && verb != "show" && notation.Abbreviates(args[0], "coordinators", 2) {
 		r.entity, r.ofCoordinators = userEntity, true
 	}
+	if r.entity == "" && len(args) > 0 {
+		if err := refuse(refusedEntities[:], args[0]); err != nil {
+			return r, err
+		}
+	}
 	if r.entity == "" {
 		return r, console.Exit(1, "No valid entity in "+strings.Replace(verb, "show", "list", 1)+" command",
 			`Input line must include "Account", "Association", "Cluster", "Event", "Grant", "QOS", "TRES" or "User"`)
@@ -95,7 +103,8 @@ func (s *command) parseRequest(verb string, args []string) (request, error) {
 			r.withAssociations = true
 		case notation.Abbreviates(lower, "withcoordinators", 5):
 			r.withCoordinators = true
-		case slices.Contains([]string{"withdeleted", "wopinfo"}, lower): // neither exists here
+		case verb == "show" && r.setListingFlag(lower):
+		case slices.Contains([]string{"withdeleted", "wopinfo", "withfed", "withrawqoslevel"}, lower): // none changes anything here
 		case !assigns:
 			if err := s.addCondition(&r, verb, assignment{key: "name", value: word}); err != nil {
 				return r, err
@@ -112,6 +121,23 @@ func (s *command) parseRequest(verb string, args []string) (request, error) {
 		return r, errors.New("set goes with modify")
 	}
 	return r, nil
+}
+
+// setListingFlag reports whether the word is one that changes a listing.
+func (r *request) setListingFlag(word string) bool {
+	switch word {
+	case "withsubaccounts":
+		r.withSubAccounts = true
+	case "onlydefaults":
+		r.onlyDefaults = true
+	case "wolimits":
+		r.withoutLimits = true
+	case "woplimits":
+		r.withoutInherited = true
+	default:
+		return false
+	}
+	return true
 }
 
 // addCondition reads a word that comes before "set". In an add command, a word that is not a condition is a setting.

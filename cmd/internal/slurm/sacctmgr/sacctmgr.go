@@ -40,7 +40,7 @@ func New(c *console.Console) console.Command {
 		}, s.Options(), c.Standard("-h --help")),
 		Topics: []console.Topic{
 			{Title: "Commands", Columns: []string{"Command", "Meaning"}, Rows: [][]string{
-				{"show account|user|association|qos|grant|cluster|tres [NAMES] [where KEY=LIST...]", "also list; takes Format=FIELDS, WithAssoc, WithCoord and Tree"},
+				{"show account|user|association|qos|grant|cluster|tres [NAMES] [where KEY=LIST...]", "also list; takes Format=FIELDS, WithAssoc, WithCoord, WithSubAccounts, OnlyDefaults, WOLimits, WOPLimits and Tree"},
 				{"show event [KEY=LIST...]", "when nodes were out of service, and why; takes Start, End, All_Time, Event, Nodes, States, Reason, User, MinCPUs, MaxCPUs, CondFlags=Open and Format"},
 				{"add account NAMES [Parent=NAME] [KEY=VALUE...]", "also create; takes Description and Organization"},
 				{"add user NAMES Account=LIST [Partition=LIST] [DefaultAccount=NAME] [KEY=VALUE...]", "let users use accounts"},
@@ -56,6 +56,7 @@ func New(c *console.Console) console.Command {
 			associationFields(nil).RuledTopic("Keys and fields of accounts and users"),
 			qosFields().RuledTopic("Keys and fields of qualities of service"),
 			eventFields("", nil).RuledTopic("Fields of events"),
+			refusedTopic(),
 		},
 		CallFailed: "sacctmgr: error: ",
 		Run:        s.run,
@@ -89,6 +90,9 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		return console.ErrHelp
 	case is(4, "version"):
 		return console.ErrVersion
+	}
+	if err := refuse(refusedCommands[:], verb); err != nil {
+		return err
 	}
 	return console.Exit(1, "invalid keyword: "+verb, "The commands are show, add, modify, delete, dump and load")
 }

@@ -31,8 +31,11 @@ func (s setting[T]) names() []string {
 
 // The keys that Slurm has and Quorate lacks, with the widths of their columns.
 const (
-	absentFromTerms = "GrpWall:11 GrpJobsAccrue:13 MaxJobsAccrue:13"
-	absentFromQos   = "UsageThres:10 GrpWall:11"
+	absentFromTerms = "GrpWall:11 GrpJobsAccrue:13 MaxJobsAccrue:13 Classification:9 Comment:20 ControlHost:15 ControlPort:12 DefaultWCKey:10 " +
+		"Features:20 Federation:10 FedState:12 FedStateRaw:11 Flags:20 ID:6 LFT:6 Lineage:20 NodeCount:9 NodeNames:20 ParentID:6 QosRaw:10 " +
+		"RGT:6 RPC:5 WCKeys:20"
+	absentFromQos = "UsageThres:10 GrpWall:11 GrpJobsAccrue:13 ID:6 LimitFactor:11 MaxJobsAccruePA:15 MaxJobsAccruePerAccount:15 " +
+		"MaxJobsAccruePerUser:15 MaxJobsAccruePU:15 MinPrioThreshold:12 UsageThreshold:10"
 )
 
 func termsSettings() []setting[*rpc.Terms] {
@@ -96,6 +99,8 @@ func assign[T any](settings []setting[T], absent string, target T, a assignment)
 	switch {
 	case lacking && (a.value == "" || a.value == "-1"):
 		return setting[T]{}, nil
+	case refuse(refusedKeys[:], a.key) != nil:
+		return setting[T]{}, refuse(refusedKeys[:], a.key)
 	case lacking:
 		return setting[T]{}, fmt.Errorf("%s is not supported", a.key)
 	case suggest.Nearest(a.key, all) != "":

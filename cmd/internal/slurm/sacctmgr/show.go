@@ -51,6 +51,11 @@ func (s *command) show(ctx context.Context, args []string) error {
 // listing returns the lines of accounts, users, associations or the cluster, and their usual fields.
 func (d *draft) listing(r request) ([]line, string) {
 	lines := d.pick(r)
+	if r.withoutInherited {
+		for i := range lines {
+			lines[i].above = make([]*rpc.Terms, len(lines[i].above)) // its length is still the depth in the tree
+		}
+	}
 	switch r.entity {
 	case clusterEntity:
 		return d.lines()[:1], clusterFormat
@@ -68,6 +73,9 @@ func (d *draft) listing(r request) ([]line, string) {
 			return lines, "User,DefaultAccount,Admin" + userExtra
 		}
 		return slices.CompactFunc(lines, func(a, b line) bool { return a.association.GetUser() == b.association.GetUser() }), "User,DefaultAccount,Admin"
+	}
+	if r.withoutLimits {
+		return lines, "Cluster,Account,User,Partition"
 	}
 	return lines, associationFormat
 }

@@ -85,13 +85,14 @@ func (s *command) describeResources(r *record, j view.Job) {
 	}
 	r.addf("NumNodes=%s NumCPUs=%d NumTasks=%d CPUs/Task=%d ReqB:S:C:T=0:0:%s:%s", nodes, totals.GetCpus(), totals.GetTasks(), max(res.GetCpusPerTask(), 1),
 		view.OrAny(res.GetCoresPerSocket()), view.OrAny(res.GetThreadsPerCore()))
-	r.addf("TRES=%s", j.TRES(totals))
+	r.addf("ReqTRES=%s", j.TRES(totals))
+	r.addf("AllocTRES=%s", choose(j.Current() == nil, view.Null, j.TRES(totals)))
 	r.addf("Socks/Node=%s NtasksPerN:B:S:C=%d:0:%s:%s CoreSpec=%s", view.OrAny(res.GetSocketsPerNode()), res.GetTasksPerNode(),
 		view.OrAny(res.GetTasksPerSocket()), view.OrAny(res.GetTasksPerCore()), view.OrAny(res.GetSpecializedCores()))
 	if s.details && j.Current() != nil {
-		r.addf("JOB_GRES=%s", view.OrNull(strings.TrimPrefix(j.GPUs(uint64(totals.GetGpus())), "gres:")))
+		r.addf("JOB_GRES=%s", view.OrNull(strings.TrimPrefix(j.GPUs(uint64(totals.GetGpus())), "gres/")))
 		for _, a := range j.Current().GetAllocations() {
-			gres := strings.TrimPrefix(j.GPUs(uint64(len(a.GetGpuIndexes()))), "gres:")
+			gres := strings.TrimPrefix(j.GPUs(uint64(len(a.GetGpuIndexes()))), "gres/")
 			if gres != "" {
 				gres += "(IDX:" + strings.Join(view.Each(a.GetGpuIndexes(), func(i uint32) string { return strconv.Itoa(int(i)) }), ",") + ")"
 			}

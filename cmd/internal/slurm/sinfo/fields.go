@@ -24,7 +24,8 @@ const notApplicable = "n/a"
 func fields() table.Set[*group] {
 	constant := table.Constant[*group]
 	features := func(n node) string { return view.OrNull(strings.Join(n.GetFeatures(), ",")) }
-	return table.Set[*group]{Noun: "node", Fields: []field{
+	refused := []table.Refusal{{Names: "Port", Why: "nodes connect to the controllers, so no port is configured for them"}}
+	return table.Set[*group]{Noun: "node", Refused: refused, Fields: []field{
 		ofPartition("%P Partition PARTITION", func(p view.Partition) string {
 			if p.GetDefault() {
 				return p.GetName() + "*"
@@ -88,7 +89,9 @@ func fields() table.Set[*group] {
 
 		constant("%s Size JOB_SIZE", "1-infinite"),
 		constant("%r Root ROOT", "no"),
-		constant("%S AllocNodes ALLOCNODES", "all"),
+		ofPartition("%S AllocNodes ALLOCNODES", func(p view.Partition) string { return cmp.Or(p.GetAllowHosts(), "all") }),
+		constant("- Comment COMMENT", view.Null),
+		constant("- Extra EXTRA", view.Null),
 		constant("%B MaxCPUsPerNode MAX_CPUS_PER_NODE", "UNLIMITED"),
 		least("%d Disk TMP_DISK", func(n node) uint64 { return n.GetHardware().GetTmpDiskMb() }),
 		measured("%e FreeMem FREE_MEM", node.FreeMemory, func(n node) int64 { return int64(n.GetLoad().GetFreeMemoryMb()) }),

@@ -77,6 +77,14 @@ var stateWords = [...]string{
 	"NEVER cloud fail future futr npc perfctrs planned plnd",
 }
 
+// stateNames lists the words for the states that a node can be in.
+func stateNames() (names []string) {
+	for _, row := range stateWords[:len(stateWords)-1] {
+		names = append(names, strings.Fields(row)[1:]...)
+	}
+	return names
+}
+
 func parseStates(list string) (stateFilter, error) {
 	filter := stateFilter{all: strings.Contains(list, "&")}
 	for word := range strings.FieldsFuncSeq(strings.ToLower(list), func(r rune) bool { return r == ',' || r == '&' }) {
@@ -85,11 +93,7 @@ func parseStates(list string) (stateFilter, error) {
 		}
 		i := slices.IndexFunc(stateWords[:], func(row string) bool { return slices.Contains(strings.Fields(row), word) })
 		if i < 0 {
-			var valid []string
-			for _, row := range stateWords[:len(stateWords)-1] {
-				valid = append(valid, strings.Fields(row)[1:]...)
-			}
-			return filter, fmt.Errorf("%.40q is not one of %s", word, strings.Join(valid, ", "))
+			return filter, fmt.Errorf("%.40q is not one of %s", word, strings.Join(stateNames(), ", "))
 		}
 		filter.states = append(filter.states, strings.Fields(stateWords[i])[0])
 	}

@@ -49,8 +49,9 @@ func New(c *console.Console) console.Command {
 			getopt.New("-a --all $SINFO_ALL", getopt.Flag(&s.all), "hidden partitions too"),
 			getopt.Ignore("--hide", "it is the default"),
 			getopt.Ignore("--noconvert", "sizes are always in MiB"),
-		}, s.Options(c, "SINFO"), c.Standard("--help")),
-		Topics:     []console.Topic{s.fields.Topic()},
+			getopt.Ignore("-F --future", "no node is in the state FUTURE"),
+		}, s.Options(c, "SINFO"), s.fields.HelpOptions(c, stateNames), c.Standard("--help")),
+		Topics:     []console.Topic{s.fields.Topic(), s.fields.RefusedTopic("Refused fields")},
 		CallFailed: "slurm_load_partitions: ",
 		Run:        s.run,
 	}
@@ -83,7 +84,7 @@ func (s *command) defaults() (format, order string) {
 	case s.byNode:
 		return "%9#N %.6D %.#P %6t", order
 	case s.Long:
-		return "%#P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N", order
+		return "%#P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %.11i %N", order
 	}
 	return "%#P %.5a %.10l %.6D %.6t %N", order
 }

@@ -21,6 +21,7 @@ type command struct {
 	table.Settings
 	filter  rpc.JobFilter
 	weights factors
+	cluster string
 
 	normalized, showWeights bool
 }
@@ -41,6 +42,8 @@ type row struct {
 	JobID     uint64  `json:"job_id"`
 	Partition string  `json:"partition"`
 	User      string  `json:"user"`
+	Account   string  `json:"account"`
+	QOS       string  `json:"qos"`
 	Priority  uint64  `json:"priority"`
 	Nice      int32   `json:"nice"`
 	Factors   factors `json:"factors"`
@@ -76,6 +79,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err != nil {
 		return err
 	}
+	s.cluster = config.GetConfig().GetName()
 	w := config.GetConfig().GetPriority()
 	s.weights = factors{
 		uint64(w.GetAge()), uint64(w.GetSize()), uint64(w.GetPartition()), uint64(w.GetSmallArea()), uint64(w.GetFairshare()), uint64(w.GetQos()),
@@ -116,27 +120,19 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 }
 
 func (s *command) list(ctx context.Context) ([]row, error) {
-	cluster, err := s.Client(ctx)
-	if err != nil {
-		return nil, err
-	}
+	priorities, err := view.Priorities(ctx, s.Console, &s.filter)
 	var rows []row
-	for token := ""; ; {
-		page, err := cluster.ListPriorities(ctx, &rpc.ListPrioritiesRequest{Filter: &s.filter, PageToken: token})
-		if err != nil {
-			return nil, err
+	for _, p := range priorities {
+		if len(s.filter.Partitions) > 0 && !slices.Contains(s.filter.Partitions, p.GetPartition()) {
+			continue
 		}
-		for _, p := range page.GetPriorities() {
-			if len(s.filter.Partitions) == 0 || slices.Contains(s.filter.Partitions, p.GetPartition()) {
-				parts := factors{p.GetAge(), p.GetSize(), p.GetPartitionFactor(), p.GetSmallArea(), p.GetFairshare(), p.GetQos(), p.GetAssociation()}
-				rows = append(rows, row{p.GetJobId(), p.GetPartition(), p.GetUser(), p.GetPriority(), p.GetNice(), parts, p.GetGuard(), p.GetFixed()})
-			}
-		}
-		token = page.GetNextPageToken()
-		if token == "" {
-			return rows, nil
-		}
+		rows = append(rows, row{
+			JobID: p.GetJobId(), Partition: p.GetPartition(), User: p.GetUser(), Account: p.GetAccount(), QOS: p.GetQosName(),
+			Priority: p.GetPriority(), Nice: p.GetNice(), Guard: p.GetGuard(), Fixed: p.GetFixed(),
+			Factors: factors{p.GetAge(), p.GetSize(), p.GetPartitionFactor(), p.GetSmallArea(), p.GetFairshare(), p.GetQos(), p.GetAssociation()},
+		})
 	}
+	return rows, err
 }
 
 // A factor is a pair of fields: weighted under a capital letter, and between 0 and 1 under the small one.
@@ -165,12 +161,18 @@ func (s *command) defaultFormat(guarded bool) string {
 	if s.Long {
 		format += " %.8u"
 	}
+	if s.Long {
+		format += " %.8o"
+	}
 	if s.normalized {
 		format += " %10y"
 	} else {
 		format += " %.10Y %.10S"
 	}
 	for _, f := range allFactors() {
+		if s.Long && f.letter == 'Q' {
+			format += " %.10n"
+		}
 		switch {
 		case f.get(s.weights) == 0 && (!s.Long || f.letter == 'Z'):
 		case s.normalized:
@@ -207,6 +209,9 @@ func (s *command) fields() table.Set[row] {
 		ofJob(table.Number("%i JobID JOBID", func(r row) uint64 { return r.JobID }), "Weights"),
 		table.Text("%r PartitionName PARTITION", func(r row) string { return r.Partition }),
 		table.Text("%u User USER", func(r row) string { return r.User }),
+		table.Text("%o Account ACCOUNT", func(r row) string { return r.Account }),
+		table.Text("%n QOSName QOSNAME", func(r row) string { return r.QOS }),
+		table.Text("%c Cluster CLUSTER", func(row) string { return s.cluster }),
 		ofJob(table.Number("%Y Priority PRIORITY", func(r row) uint64 { return r.Priority }), ""),
 		ofJob(table.Text("%y - PRIORITY", func(r row) string { return fraction(r.Priority, math.MaxUint32, 8) }).
 			By(func(r row) int64 { return int64(r.Priority) }), ""),

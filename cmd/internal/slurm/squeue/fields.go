@@ -22,7 +22,7 @@ const notAvailable = "N/A"
 
 func fields() table.Set[job] {
 	text, constant := table.Text[job], table.Constant[job]
-	return table.Set[job]{Noun: "job", Fields: []table.Field[job]{
+	return table.Set[job]{Noun: "job", Refused: refusedFields(), Fields: append([]table.Field[job]{
 		text("%i JobArrayID JOBID", job.Label).By(func(j job) int64 { return int64(j.ArrayID())*(limits.ArrayIndex+1) + j.FirstTask() }),
 		table.Number("%A JobID JOBID", job.GetId),
 		table.Number("%F ArrayJobID ARRAY_JOB_ID", job.ArrayID),
@@ -36,12 +36,8 @@ func fields() table.Set[job] {
 		nullable("%q QOS QOS", func(j job) string { return j.GetSpec().GetQos() }),
 		text("%P Partition PARTITION", job.Partition),
 		nullable("%k Comment COMMENT", func(j job) string { return j.GetSpec().GetComment() }),
-		nullable("- SystemComment SYSTEM_COMMENT", func(j job) string {
-			if j.GetMayHaveRun() {
-				return "MayHaveRun"
-			}
-			return ""
-		}),
+		nullable("- SystemComment SYSTEM_COMMENT", systemComment),
+		nullable("- system_comment SYSTEM_COMMENT", systemComment),
 
 		text("%t StateCompact ST", func(j job) string { return notation.StateCode(j.GetState()) }),
 		text("%T State STATE", func(j job) string { return j.GetState().Name() }),
@@ -64,6 +60,7 @@ func fields() table.Set[job] {
 
 		moment("%V SubmitTime SUBMIT_TIME", job.GetSubmitTime),
 		moment("- EligibleTime ELIGIBLE_TIME", job.GetEligibleTime),
+		moment("- AccrueTime ACCRUE_TIME", job.GetEligibleTime),
 		moment("%S StartTime START_TIME", job.GetStartTime),
 		moment("%e EndTime END_TIME", job.GetEndTime),
 		moment("- Deadline DEADLINE", func(j job) *timestamppb.Timestamp { return j.Resources().GetDeadline() }),
@@ -102,9 +99,17 @@ func fields() table.Set[job] {
 		text("%H Sockets SOCKETS_PER_NODE", func(j job) string { return view.OrAny(j.Resources().GetSocketsPerNode()) }),
 		text("%I Cores CORES_PER_SOCKET", func(j job) string { return view.OrAny(j.Resources().GetCoresPerSocket()) }),
 		text("%J Threads THREADS_PER_CORE", func(j job) string { return view.OrAny(j.Resources().GetThreadsPerCore()) }),
-		text("%X CoreSpec CORE_SPEC", func(j job) string {
-			return strings.Replace(view.OrAny(j.Resources().GetSpecializedCores()), "*", notAvailable, 1)
-		}),
+		count("%X CoreSpec CORE_SPEC", (*rpc.Resources).GetSpecializedCores),
+		count("- NTPerCore NTASKS_PER_CORE", (*rpc.Resources).GetTasksPerCore),
+		count("- NTPerSocket NTASKS_PER_SOCKET", (*rpc.Resources).GetTasksPerSocket),
+		count("- SegmentSize SEGMENT_SIZE", (*rpc.Resources).GetSegmentNodes),
+		table.Number("- MaxCPUs MAX_CPUS", func(j job) uint32 { return j.GetTotals().GetCpus() }),
+		table.Number("- MaxNodes MAX_NODES", maxNodes),
+		gpus("- cpus-per-tres CPUS_PER_TRES", (*rpc.Resources).GetCpusPerGpu),
+		text("- mem-per-tres MEM_PER_TRES", func(j job) string { return cmp.Or(j.GPUs(j.Resources().GetMemoryPerGpuMb()), notAvailable) }),
+		nullable("- Prefer PREFER", func(j job) string { return j.Resources().GetPreferredFeatures() }),
+		nullable("- LicensesAlloc LICENSES_ALLOC", heldLicenses),
+		duration("- Wait4Switch WAIT4SWITCH", switchWait),
 
 		table.Number("- BatchFlag BATCH_FLAG", job.BatchFlag),
 		nullable("%o Command COMMAND", job.Command),
@@ -114,10 +119,8 @@ func fields() table.Set[job] {
 		text("- STDOUT STDOUT", job.Stdout),
 		text("- STDERR STDERR", job.Stderr),
 
-		constant("%w WCKey WCKEY", view.Null),
 		constant("%O Contiguous CONTIGUOUS", "0"),
-		constant("%s - ", ""),
-	}}
+	}, unusedFields()...)}
 }
 
 func nullable(spec string, get func(job) string) table.Field[job] {
@@ -139,8 +142,42 @@ func duration(spec string, get func(job) time.Duration) table.Field[job] {
 		By(func(j job) int64 { return int64(get(j)) }).Whole()
 }
 
-func gpus(spec string, count func(*rpc.Resources) uint32) table.Field[job] {
-	return table.Text(spec, func(j job) string { return cmp.Or(j.GPUs(uint64(count(j.Resources()))), notAvailable) })
+func gpus(spec string, get func(*rpc.Resources) uint32) table.Field[job] {
+	return table.Text(spec, func(j job) string { return cmp.Or(j.GPUs(uint64(get(j.Resources()))), notAvailable) })
+}
+
+func systemComment(j job) string {
+	if j.GetMayHaveRun() {
+		return "MayHaveRun"
+	}
+	return ""
+}
+
+// count returns a field for a number of which zero means that none was given.
+func count(spec string, get func(*rpc.Resources) uint32) table.Field[job] {
+	return table.Text(spec, func(j job) string { return strings.Replace(view.OrAny(get(j.Resources())), "*", notAvailable, 1) }).
+		By(func(j job) int64 { return int64(get(j.Resources())) })
+}
+
+func maxNodes(j job) uint32 {
+	if j.Pending() {
+		return max(j.Resources().GetMaxNodes(), j.GetTotals().GetNodes())
+	}
+	return j.GetTotals().GetNodes()
+}
+
+func heldLicenses(j job) string {
+	if j.Current() == nil {
+		return ""
+	}
+	return view.Licenses(j.Resources().GetLicenses())
+}
+
+func switchWait(j job) time.Duration {
+	if r := j.Resources(); r.GetMaxSwitches() > 0 && r.GetSwitchWait() == nil {
+		return view.Unlimited
+	}
+	return j.Resources().GetSwitchWait().AsDuration()
 }
 
 func reason(j job) string { return j.GetReason().Name() }

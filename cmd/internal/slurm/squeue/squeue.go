@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,7 +35,9 @@ type command struct {
 	licenses []string
 	stepIDs  []string
 	interval time.Duration
+	tests    []func(job) bool // what the cluster's filter cannot say
 
+	notMe, eachPartition              bool
 	eachTask, start, steps, noConvert bool
 }
 
@@ -51,6 +54,9 @@ func New(c *console.Console) console.Command {
 			getopt.New("-j --jobs=LIST", s.setJobs, "only these jobs"),
 			getopt.New("-u --user=LIST --users $SQUEUE_USERS", getopt.List(&f.Users), "only these users' jobs"),
 			getopt.New("--me", c.OnlyMe(f), "only your own jobs"),
+			getopt.New("--notme", getopt.Flag(&s.notMe), "only other users' jobs"),
+			getopt.New("--running-over=TIME", s.byTimeUsed(1), "only running jobs that have run for longer than this"),
+			getopt.New("--running-under=TIME", s.byTimeUsed(-1), "only running jobs that have run for less than this"),
 			getopt.New("-n --name=LIST $SQUEUE_NAMES", getopt.List(&f.Names), "only jobs with these names"),
 			getopt.New("-p --partition=LIST --partitions $SQUEUE_PARTITION", getopt.List(&f.Partitions), "only jobs in these partitions"),
 			getopt.New("-t --states=LIST $SQUEUE_STATES", s.setStates, "only jobs in these states, or all; by default PD,R,CG"),
@@ -61,6 +67,7 @@ func New(c *console.Console) console.Command {
 			getopt.New("-L --licenses=LIST $SQUEUE_LICENSES", getopt.List(&s.licenses), "only jobs that use these licences"),
 			getopt.New("-r --array $SQUEUE_ARRAY", getopt.Flag(&s.eachTask), "a line for each task of an array"),
 			getopt.New("-s --steps[=LIST]", func(list string) error { s.steps = true; return getopt.List(&s.stepIDs)(list) }, "list running steps, not jobs"),
+			getopt.New("-P --priority $SQUEUE_PRIORITY", getopt.Flag(&s.eachPartition), "a line for each partition that a job waits in, with its priority there"),
 			getopt.New("--start", getopt.Flag(&s.start), "when and where waiting jobs should start"),
 			getopt.New("--noconvert", getopt.Flag(&s.noConvert), "keep sizes in MiB"),
 			getopt.New("-i --iterate=SECONDS", getopt.Parsed(&s.interval, notation.ParseSeconds), "print again at this interval"),
@@ -69,9 +76,11 @@ func New(c *console.Console) console.Command {
 			getopt.Ignore("--array-unique", "the waiting tasks of an array share a line only while they are alike"),
 			getopt.Ignore("--only-job-state", "it only saves the controller work"),
 			getopt.Ignore("--sibling", "there are no federations"),
-			getopt.Refuse("-P --priority", "sprio gives a job's priority in each of its partitions"),
-		}, s.Options(c, "SQUEUE"), c.Standard("--help")),
-		Topics:     []console.Topic{s.fields.Topic(), stepTopic},
+			getopt.Ignore("--expand-patterns", "the patterns in file names are always filled in"),
+		}, s.Options(c, "SQUEUE"), s.fields.HelpOptions(c, notation.StateNames), c.Standard("--help")),
+		Topics: []console.Topic{
+			s.fields.Topic(), s.fields.RefusedTopic("Refused fields"), stepTopic, stepFields().RefusedTopic("Refused with --steps"),
+		},
 		CallFailed: loadFailed,
 		Run:        s.run,
 	}
@@ -93,9 +102,31 @@ func (s *command) setStates(value string) (err error) {
 	return nil
 }
 
+// byTimeUsed returns the setter of a test that a job's time so far compares with the value as sign says.
+func (s *command) byTimeUsed(sign int) getopt.Setter {
+	return func(value string) error {
+		bound, err := notation.ParseExactLimit(value)
+		s.tests = append(s.tests, func(j job) bool {
+			return j.GetState() == rpc.JobState_JOB_STATE_RUNNING && cmp.Compare(j.Elapsed(), bound) == sign
+		})
+		return err
+	}
+}
+
+func (s *command) fails(j job) bool {
+	return slices.ContainsFunc(s.tests, func(test func(job) bool) bool { return !test(j) })
+}
+
 func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err := console.NoOperands(line); err != nil {
 		return err
+	}
+	if s.notMe {
+		me, err := s.Me(ctx)
+		if err != nil {
+			return err
+		}
+		s.tests = append(s.tests, func(j job) bool { return strconv.FormatUint(uint64(j.GetOwner().GetUid()), 10) != me })
 	}
 	if s.steps {
 		return s.runForSteps(ctx)
@@ -162,8 +193,12 @@ func (s *command) list(ctx context.Context, brief bool) ([]view.Job, error) {
 			return !slices.ContainsFunc(j.Resources().GetLicenses(), func(l *rpc.License) bool { return slices.Contains(s.licenses, l.GetName()) })
 		})
 	}
+	jobs = slices.DeleteFunc(jobs, s.fails)
 	if s.eachTask {
 		jobs = view.SplitTasks(jobs)
+	}
+	if s.eachPartition {
+		return s.splitPartitions(ctx, jobs)
 	}
 	return jobs, nil
 }

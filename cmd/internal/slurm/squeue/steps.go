@@ -3,6 +3,7 @@ package squeue
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/notation"
@@ -16,7 +17,7 @@ type step = view.LiveStep
 
 func stepFields() table.Set[step] {
 	text := table.Text[step]
-	return table.Set[step]{Noun: "job step", Fields: []table.Field[step]{
+	return table.Set[step]{Noun: "job step", Refused: refusedStepFields(), Fields: []table.Field[step]{
 		text("%i StepID STEPID", step.Label),
 		text("%j StepName NAME", step.GetName),
 		text("%P Partition PARTITION", func(s step) string { return s.Job.Partition() }),
@@ -26,6 +27,18 @@ func stepFields() table.Set[step] {
 		text("%S StartTime START_TIME", func(s step) string { return s.Job.Style.Time(s.GetStartTime(), notAvailable) }),
 		text("%N Nodes NODELIST", step.GetNodes),
 		table.Number("%A NumTasks TASKS", func(s step) uint32 { return s.GetTotals().GetTasks() }),
+		table.Number("- NumCPUs NUM_CPUS", func(s step) uint32 { return s.GetTotals().GetCpus() }),
+		text("- tres-per-step TRES_PER_STEP", func(s step) string { return s.Job.Style.StepTRES(s.GetTotals()) }),
+		text("- StepState STATE", func(s step) string { return s.GetState().Name() }),
+		table.Number("- JobID JOB_ID", func(s step) uint64 { return s.Job.GetId() }),
+		table.Number("- ArrayJobID ARRAY_JOB_ID", func(s step) uint64 { return s.Job.GetArray().GetJobId() }),
+		text("- ArrayTaskID ARRAY_TASK_ID", func(s step) string { return cmp.Or(s.Job.Tasks(), notAvailable) }),
+		table.Constant[step]("- Container CONTAINER", view.Null),
+		table.Constant[step]("- ContainerID CONTAINER_ID", view.Null),
+		table.Constant[step]("- CPUFreq CPU_FREQ", "Unknown-Unknown:Unknown"),
+		table.Constant[step]("- Network NETWORK", view.Null),
+		table.Constant[step]("- ResvPort RESERVED_PORTS", view.Null),
+		table.Constant[step]("- tres-freq TRES_FREQ", view.Null),
 	}}
 }
 
@@ -40,7 +53,7 @@ func (s *command) runForSteps(ctx context.Context) error {
 	}
 	return s.Repeat(ctx, s.interval, func() error {
 		steps, err := view.LiveSteps(ctx, s.Console, view.NewStyle(s.Console), &s.filter, s.stepIDs...)
-		steps = order.Sort(steps)
+		steps = order.Sort(slices.DeleteFunc(steps, func(one step) bool { return s.fails(one.Job) }))
 		switch {
 		case err != nil:
 			return err

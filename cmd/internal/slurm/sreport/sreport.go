@@ -106,7 +106,15 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	i := slices.IndexFunc(reports[:], func(r report) bool {
 		return len(words) > 1 && notation.Abbreviates(words[0], r.subject, 1) && notation.Abbreviates(words[1], r.name, r.shortest)
 	})
-	if i < 0 {
+	switch {
+	case i >= 0:
+	case len(words) > 1 && strings.Contains(strings.ToLower(words[1]), "wckey"):
+		return fmt.Errorf("%s is not supported: workload keys are not tracked", words[1])
+	case len(words) == 1 && notation.Abbreviates(words[0], "help", 1):
+		return console.ErrHelp
+	case len(words) == 1 && notation.Abbreviates(words[0], "version", 4):
+		return console.ErrVersion
+	default:
 		names := view.Each(reports[:], func(r report) string { return r.subject + " " + r.name })
 		return errors.New("the reports are: " + strings.Join(names, "; "))
 	}

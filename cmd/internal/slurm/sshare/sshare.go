@@ -22,6 +22,7 @@ const (
 type command struct {
 	*console.Console
 	table.Rules
+	cluster         string // its name, if a field needs it
 	tree, format    string
 	accounts, users []string
 
@@ -66,7 +67,7 @@ func New(c *console.Console) console.Command {
 			getopt.New("-e --helpformat", getopt.Flag(&s.listFields), "list the fields"),
 			getopt.Ignore("-m --partition", "a user's associations with one account have one line"),
 		}, s.Options(), c.Standard("--help")),
-		Topics:     []console.Topic{fields().RuledTopic("Fields")},
+		Topics:     []console.Topic{s.fields().RuledTopic("Fields")},
 		CallFailed: "sshare: error: Couldn't get shares from controller: ",
 		Run:        s.run,
 	}
@@ -78,20 +79,27 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	}
 	switch {
 	case s.listFields:
-		fmt.Fprintln(s.Out, strings.Join(fields().Names(), " "))
+		fmt.Fprintln(s.Out, strings.Join(s.fields().Names(), " "))
 		return nil
 	case s.format == "" && s.long:
 		s.format = longFormat
 	case s.format == "":
 		s.format = defaultFormat
 	}
-	layout, err := fields().Ruled(s.format)
+	layout, err := s.fields().Ruled(s.format)
 	if err != nil {
 		return err
 	}
 	cluster, err := s.Client(ctx)
 	if err != nil {
 		return err
+	}
+	if layout.Has("Cluster") {
+		config, err := view.Config(ctx, s.Console)
+		if err != nil {
+			return err
+		}
+		s.cluster = config.GetConfig().GetName()
 	}
 	if len(s.users) == 0 && !s.everyone {
 		me, err := cluster.GetCaller(ctx, new(rpc.GetCallerRequest))
@@ -153,7 +161,7 @@ func (s *command) rows(shares []*rpc.Share) []row {
 	return rows
 }
 
-func fields() table.Set[row] {
+func (s *command) fields() table.Set[row] {
 	column := table.Column[row]
 	fraction := func(f float64) string { return strconv.FormatFloat(f, 'f', 6, 64) }
 	// below makes a field empty for the root of the tree, and leaf makes one empty for all but the leaves.
@@ -175,6 +183,7 @@ func fields() table.Set[row] {
 	}
 	return table.Set[row]{Fields: append([]table.Field[row]{
 		column("Account", -20, func(r row) string { return strings.Repeat(" ", r.indent) + r.account }),
+		column("Cluster", 10, func(row) string { return s.cluster }),
 		column("User", 10, func(r row) string { return r.user }),
 		column("RawShares", 10, below(func(r row) string {
 			if r.GetSharesOfParent() {
@@ -201,5 +210,5 @@ func fields() table.Set[row] {
 		column("GrpTRESMins", 30, row.minuteLimits),
 		column("GrpTRESRaw", 30, func(r row) string { return r.inMinutes(r.balance.GetSpentSeconds()) }),
 		column("TRESRunMins", 30, func(r row) string { return r.inMinutes(r.balance.GetRunningSeconds()) }),
-	}, table.Blanks[row]("Partition:12")...)}
+	}, table.Blanks[row]("ID:6 Partition:12")...)}
 }

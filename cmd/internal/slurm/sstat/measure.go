@@ -78,7 +78,8 @@ func (r *row) add(node string, m *peer.Measurement) {
 }
 
 // unmeasured are the fields of Slurm's that scripts ask for, and for which nothing is collected.
-const unmeasured = `AveCPUFreq:10 ConsumedEnergy:14`
+const unmeasured = `AveCPUFreq:10 ConsumedEnergy:14 ConsumedEnergyRaw:17 Pids:20 ReqCPUFreq:10 ReqCPUFreqGov:13 ReqCPUFreqMax:13
+	ReqCPUFreqMin:13`
 
 func (s *command) fields() table.Set[row] {
 	size := func(bytes uint64) string {
