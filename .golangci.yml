@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [grpcnotrace, root, traces, clients, sites, install, upgrade, faults, model, hardware, machines, slurm, containers]
+  build-tags: [grpcnotrace, root, traces, clients, sites, install, upgrade, faults, model, hardware, machines, slurm, containers, rest]
 
 linters:
   default: standard

@@ -116,6 +116,11 @@ test-slurm: ## Check the recorded layouts and the dump of sacct against a real S
 	test -x /usr/sbin/slurmctld || $(SLURM_LAB) install
 	SLURM_LAB=$(abspath $(SLURM_LAB)) go test -tags $(TAG),slurm -count 1 -p 1 -run '^TestSlurm' ./integration/placement ./cmd/internal/sacctdump
 
+OPENAPI ?= ../shared/slurm/rest
+.PHONY: test-rest
+test-rest: ## Check --json and quorate rest against Slurm's OpenAPI documents in the directory OPENAPI
+	OPENAPI=$(abspath $(OPENAPI)) go test -tags $(TAG),rest -count 1 ./integration/rest
+
 test-api: ## Run the examples of docs/api.md and of the SDK; needs .ci/install
 	go test -tags $(TAG),clients -count 1 -timeout 20m -run '^TestTheManual' ./integration/api
 
@@ -158,7 +163,7 @@ bench: ## Run the benchmarks that BENCH matches; SLURM is the words that run a c
 # The linter's cache holds findings with their paths, so one shared with another checkout reports that one's files.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint
 lint: ## Lint the Go code and the protos, and check their format
-	go vet -tags $(TAG),root,traces,clients,sites,install,upgrade,faults,model,hardware,machines,slurm,containers ./...
+	go vet -tags $(TAG),root,traces,clients,sites,install,upgrade,faults,model,hardware,machines,slurm,containers,rest ./...
 	$(GOLANGCI_LINT) run
 	$(BUF) lint --config .buf.yaml
 	$(BUF) format --config .buf.yaml --diff --exit-code

@@ -94,6 +94,19 @@ func (t *txn) loseAttempts(node, why string) {
 	}
 }
 
+// noteIdle starts a node's idle time, if the last of its attempts has just ended.
+func (t *txn) noteIdle(name string) {
+	if t.AtVersion1() || t.Node(name) == nil || len(t.Assignments(name)) > 0 {
+		return
+	}
+	node := t.editNode(name)
+	node.LastBusyTime = t.now
+	if node.Power != nil {
+		node.editPower().Time = t.stamp
+	}
+	t.storeNode(node) // Nothing has changed that watchers or periods show.
+}
+
 // drainFor drains a node on the cluster's own evidence, unless it is drained already.
 func (t *txn) drainFor(name, reason string) {
 	node := t.editNode(name)

@@ -204,15 +204,6 @@ func (n *Node) beginPowerSaving(now int64) {
 	n.rebootBySleeping(now)
 }
 
-// noteIdle starts a node's idle time, if the last of its attempts has just ended.
-func (t *txn) noteIdle(name string) {
-	if t.Node(name).GetPower() != nil && len(t.Assignments(name)) == 0 {
-		node := t.editNode(name)
-		node.editPower().Time = t.stamp
-		t.saveNode(node)
-	}
-}
-
 // applyPowerAction carries out an operator's request on an edited node. One that is met already only takes back any other.
 func (n *Node) applyPowerAction(action rpc.NodeAction, mark *rpc.NodeMark) {
 	request, stage := wantsDownASAP, n.Power.Stage

@@ -18,6 +18,6 @@
 // A test among them that needs root is named TestRoot... and has the build tag root; make test-root runs it.
 //
 // The other packages need more time or other programs, so each has a target of its own in the Makefile: bench,
-// browser, clients, faults, hardware, install, model, training and upgrade. The program oldkernel serves
-// make test-old-kernel.
+// browser, clients, faults, hardware, install, model, rest, training and upgrade. The program oldkernel
+// serves make test-old-kernel.
 package integration

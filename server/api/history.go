@@ -26,11 +26,16 @@ var errStillCopying = status.Error(codes.Unavailable, "the leader is still copyi
 
 // searchPast prepares the caller's search for jobs that have left this state.
 func (s *Server) searchPast(ctx context.Context, view *fsm.State, query history.Query) (*history.Search, error) {
-	if !s.history.Holds(view.History()) {
+	if mayMatchPast(query.Filter) && !s.history.Holds(view.History()) {
 		return nil, errStillCopying
 	}
 	query.Reader, query.Skip = callOf(ctx).user.Uid, func(id uint64) bool { return view.Job(id) != nil }
 	return s.history.Search(query), nil
+}
+
+// mayMatchPast reports whether a filter can pick a job that has finished. One that cannot needs no history.
+func mayMatchPast(filter *rpc.JobFilter) bool {
+	return len(filter.GetStates()) == 0 || slices.ContainsFunc(filter.States, rpc.JobState.Finished)
 }
 
 func historyError(err error) error {
@@ -140,7 +145,7 @@ func (p *historyPage) fill(ctx context.Context) error {
 		}
 		return true
 	}
-	if len(filter.GetStates()) == 0 || slices.ContainsFunc(filter.States, rpc.JobState.Finished) {
+	if mayMatchPast(filter) {
 		matchOf := pastMatcher(p.view, filter)
 		err := p.search.Each(ctx, func(id uint64, archive *fsm.Archive) bool {
 			return addPresentBefore(id) && (archive == nil || p.hasRoom(id) && p.add(archive, matchOf(archive)))

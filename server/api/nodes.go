@@ -59,6 +59,9 @@ func (s *Server) ListNodes(ctx context.Context, request *rpc.ListNodesRequest) (
 		}
 		node := describeNode(view, machine, reserved[machine.Name])
 		node.Load = s.nodeLoad(machine.Name)
+		if len(view.Assignments(machine.Name)) > 0 {
+			node.LastBusyTime = response.Now
+		}
 		rights.RedactNode(view, node)
 		response.Nodes, size = append(response.Nodes, node), size+proto.Size(node)
 	}
@@ -100,6 +103,7 @@ func describeNode(view *fsm.State, machine *layout.Machine, reservation *rpc.Res
 		Reboot: record.GetReboot(), Drain: record.Draining(), Down: cmp.Or(record.GetDown(), record.GetGivenUp()),
 		Reservation: reservation.GetName(), Maintenance: reservation.GetMaintenance(),
 		BackoffEndTime: fsm.Timestamp(record.GetBackoffUntil()), Power: record.GetPower(),
+		LastBusyTime: fsm.Timestamp(cmp.Or(record.GetLastBusyTime(), record.GetJoinTime())),
 	}
 	// A witness that has been deleted or put to sleep stays on record until the node next connects, but is none any more.
 	node.Witnesses = slices.DeleteFunc(slices.Clone(record.GetWitnesses()), func(name string) bool {

@@ -34,17 +34,21 @@ func JSON[T any](c *Console, key string, items []T) error {
 	if err != nil {
 		return err
 	}
-	// JSON lets some control characters stand in strings as they are.
-	start := 0
-	for i, r := range string(text) {
-		if r > '~' && !unicode.IsGraphic(r) {
-			_, _ = c.Out.Write(text[start:i]) // c.Out keeps the error
-			for _, unit := range utf16.AppendRune(nil, r) {
-				fmt.Fprintf(c.Out, `\u%04x`, unit)
-			}
-			start = i + utf8.RuneLen(r)
+	_, err = c.Out.Write(append(PrintableJSON(text), '\n'))
+	return err
+}
+
+// PrintableJSON escapes the control characters that JSON lets stand in strings as they are.
+func PrintableJSON(text []byte) []byte {
+	escaped := make([]byte, 0, len(text)+1)
+	for _, r := range string(text) {
+		if r <= '~' || unicode.IsGraphic(r) {
+			escaped = utf8.AppendRune(escaped, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
 		}
 	}
-	_, err = c.Out.Write(append(text[start:], '\n'))
-	return err
+	return escaped
 }

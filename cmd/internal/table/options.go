@@ -10,7 +10,6 @@ type Settings struct {
 	Sort     string
 	Long     bool
 	NoHeader bool
-	JSON     bool
 
 	given, preset Choice // by the command line, and by the environment
 }
@@ -31,8 +30,6 @@ func (s *Settings) Options(c *console.Console, prefix string) getopt.Table {
 		getopt.New("-S --sort=FIELDS $"+prefix+"_SORT", getopt.Text(&s.Sort), "sort by these fields, downwards after a -"),
 		getopt.New("-l --long", getopt.Flag(&s.Long), "print more fields"),
 		getopt.New("-h --noheader", getopt.Flag(&s.NoHeader), "print no header"),
-		getopt.New("--json", getopt.Flag(&s.JSON), "print JSON"),
-		getopt.Refuse("--yaml", "use --json"),
 		getopt.Ignore("-v --verbose", "there is nothing more to report"),
 		getopt.Ignore("--federation", "there are no federations"),
 		getopt.Ignore("--local", "there are no federations"),
@@ -46,4 +43,9 @@ func (s *Settings) Choice(ownLayout bool) Choice {
 		return s.given
 	}
 	return s.preset
+}
+
+// OwnJSON returns the rows of --json and --yaml for a command that has no JSON in Slurm, and so prints keys of its own.
+func OwnJSON(wanted *bool) getopt.Table {
+	return getopt.Table{getopt.New("--json", getopt.Flag(wanted), "print JSON"), getopt.Refuse("--yaml", "use --json")}
 }

@@ -122,7 +122,6 @@ func (s Set[R]) RuledTopic(title string) console.Topic {
 // Rules are the options of every command that prints a ruled table.
 type Rules struct {
 	NoHeader  bool
-	JSON      bool
 	Delimiter string
 
 	parsable, trailing bool
@@ -141,8 +140,6 @@ func (r *Rules) Options() getopt.Table {
 		getopt.New("-n --noheader", getopt.Flag(&r.NoHeader), "print no header"),
 		getopt.New("-p --parsable", parsable(true), "end each field with a bar, and cut none short"),
 		getopt.New("-P --parsable2", parsable(false), "the same, with no bar after the last"),
-		getopt.New("--json", getopt.Flag(&r.JSON), "print JSON"),
-		getopt.Refuse("--yaml", "use --json"),
 		getopt.Ignore("-v --verbose", "there is nothing more to report"),
 	}
 }

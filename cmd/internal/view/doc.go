@@ -5,7 +5,4 @@
 // as 7_[1-9%2], its elapsed time, and the paths of its files, whose defaults come from the job's dialect. A [Run] is
 // one attempt as accounting lists it. A [Style] holds the clock and the formats of one listing; [Jobs] and [History]
 // set its clock to the leader's, so elapsed times do not depend on this host's.
-//
-// The types whose names end in JSON are the output of --json. Their keys are permanent: a key may be added, but none
-// changes its name or its meaning.
 package view

@@ -12,7 +12,13 @@ import (
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/client"
 )
+
+// Source gives the connection to the cluster. A console.Console is one.
+type Source interface {
+	Client(ctx context.Context) (*client.Client, error)
+}
 
 // Style is how one listing writes its times and sizes.
 type Style struct {
@@ -36,7 +42,7 @@ func (s *Style) Time(t *timestamppb.Timestamp, unset string) string {
 
 // Jobs returns every job that the request picks, and sets the style's clock to the leader's. Each page is
 // decoded while the cluster makes the next.
-func Jobs(ctx context.Context, c *console.Console, style *Style, request *rpc.ListJobsRequest) ([]Job, error) {
+func Jobs(ctx context.Context, c Source, style *Style, request *rpc.ListJobsRequest) ([]Job, error) {
 	cluster, err := c.Client(ctx)
 	if err != nil {
 		return nil, err
@@ -75,7 +81,7 @@ func Jobs(ctx context.Context, c *console.Console, style *Style, request *rpc.Li
 }
 
 // Nodes returns every node, in the natural order of their names.
-func Nodes(ctx context.Context, c *console.Console) ([]Node, error) {
+func Nodes(ctx context.Context, c Source) ([]Node, error) {
 	cluster, err := c.Client(ctx)
 	if err != nil {
 		return nil, err
@@ -91,7 +97,7 @@ func Nodes(ctx context.Context, c *console.Console) ([]Node, error) {
 }
 
 // Config returns the cluster's configuration.
-func Config(ctx context.Context, c *console.Console) (*rpc.GetConfigResponse, error) {
+func Config(ctx context.Context, c Source) (*rpc.GetConfigResponse, error) {
 	cluster, err := c.Client(ctx)
 	if err != nil {
 		return nil, err
@@ -100,7 +106,7 @@ func Config(ctx context.Context, c *console.Console) (*rpc.GetConfigResponse, er
 }
 
 // Reservations returns every advance reservation.
-func Reservations(ctx context.Context, c *console.Console) ([]Reservation, error) {
+func Reservations(ctx context.Context, c Source) ([]Reservation, error) {
 	cluster, err := c.Client(ctx)
 	if err != nil {
 		return nil, err
@@ -114,7 +120,7 @@ func Reservations(ctx context.Context, c *console.Console) ([]Reservation, error
 }
 
 // Priorities returns the priorities of the waiting jobs that the filter picks, one for each of their partitions.
-func Priorities(ctx context.Context, c *console.Console, filter *rpc.JobFilter) ([]*rpc.JobPriority, error) {
+func Priorities(ctx context.Context, c Source, filter *rpc.JobFilter) ([]*rpc.JobPriority, error) {
 	cluster, err := c.Client(ctx)
 	if err != nil {
 		return nil, err
@@ -131,4 +137,13 @@ func Priorities(ctx context.Context, c *console.Console, filter *rpc.JobFilter) 
 			return all, nil
 		}
 	}
+}
+
+// Each returns what convert makes of each item.
+func Each[T, U any](items []T, convert func(T) U) []U {
+	converted := make([]U, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
 }

@@ -106,6 +106,30 @@ func (n Node) GresUsed() string {
 	return OrNull(strings.Join(items, ","))
 }
 
+// GresHeld lists what a job holds of the same on one node, as in gpu:a100:2(IDX:0-1). If the node's hardware is not known, the GPUs
+// have the type that the job asked for.
+func (j Job) GresHeld(held *rpc.Allocation, hardware *rpc.Hardware) string {
+	var models, items []string
+	byModel := map[string][]uint32{}
+	for _, index := range held.GetGpuIndexes() {
+		model := j.Resources().GetGpuType()
+		if types := hardware.GetGpuTypes(); int(index) < len(types) {
+			model = types[index]
+		}
+		if byModel[model] == nil {
+			models = append(models, model)
+		}
+		byModel[model] = append(byModel[model], index)
+	}
+	for _, model := range models {
+		items = append(items, gres(model, uint64(len(byModel[model])))+"(IDX:"+idlist.Format(byModel[model])+")")
+	}
+	for _, other := range held.GetGres() {
+		items = append(items, gresName(other)+":"+strconv.FormatUint(other.GetCount(), 10))
+	}
+	return strings.Join(items, ",")
+}
+
 func gresName(resource *rpc.GenericResource) string {
 	return strings.TrimSuffix(resource.GetName()+":"+resource.GetType(), ":")
 }

@@ -9,12 +9,11 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/rpc"
 )
 
 // History calls visit for each job that the request picks, and sets the style's clock to the leader's.
-func History(ctx context.Context, c *console.Console, style *Style, request *rpc.ListHistoryRequest, visit func(Job, []*rpc.Step)) error {
+func History(ctx context.Context, c Source, style *Style, request *rpc.ListHistoryRequest, visit func(Job, []*rpc.Step)) error {
 	cluster, err := c.Client(ctx)
 	if err != nil {
 		return err
@@ -141,7 +140,6 @@ func (r Run) Allocated() *rpc.Totals {
 
 // Exit returns the run's exit status and signal, as Slurm's accounting gives them.
 func (r Run) Exit() (code, signal uint32) {
-	const neverRan, outOfMemory = 53, 125 // Slurm's, in place of a signal
 	code, signal = r.Attempt.GetExitCode(), r.Attempt.GetExitSignal()
 	switch {
 	case r.State == rpc.JobState_JOB_STATE_OUT_OF_MEMORY:
@@ -173,49 +171,61 @@ func SortRuns(runs []Run) {
 	})
 }
 
-// RunJSON is a run in --json. It holds the job as it is now, and then the run's own fields.
-type RunJSON struct {
-	Job            JobJSON    `json:"job"`
-	Attempt        uint32     `json:"attempt"`
-	State          string     `json:"state"`
-	StartTime      *time.Time `json:"start_time"`
-	EndTime        *time.Time `json:"end_time"`
-	ElapsedSeconds int64      `json:"elapsed_seconds"`
-	Steps          []StepJSON `json:"steps"`
-}
-
-// StepJSON is a step in --json.
-type StepJSON struct {
-	Step            string        `json:"step"`
-	Name            string        `json:"name"`
-	State           string        `json:"state"`
-	Nodes           string        `json:"nodes"`
-	Tasks           uint32        `json:"tasks"`
-	CPUs            uint32        `json:"cpus"`
-	StartTime       *time.Time    `json:"start_time"`
-	EndTime         *time.Time    `json:"end_time"`
-	ExitCode        uint32        `json:"exit_code"`
-	ExitSignal      uint32        `json:"exit_signal"`
-	UserSeconds     float64       `json:"user_seconds"`
-	SystemSeconds   float64       `json:"system_seconds"`
-	PeakMemoryBytes uint64        `json:"peak_memory_bytes"`
-	TaskUsage       TaskUsageJSON `json:"task_usage"`
-}
-
-// JSON returns the run for --json.
-func (r Run) JSON() RunJSON {
-	return RunJSON{
-		r.Job.JSON(), r.Attempt.GetNumber(), r.State.Name(), moment(r.Start), moment(r.End),
-		int64(r.Style.Between(r.Start, r.End) / time.Second), Each(r.Steps, Step.JSON),
+// Exit returns the step's highest exit status and signal, as Slurm's accounting gives them.
+func (s Step) Exit() (code, signal uint32) {
+	if s.GetState() == rpc.JobState_JOB_STATE_OUT_OF_MEMORY {
+		return Run{State: s.GetState()}.Exit()
 	}
+	return s.GetExitCode(), s.GetExitSignal()
 }
 
-// JSON returns the step for --json.
-func (s Step) JSON() StepJSON {
-	user, system := CPUTime([]Step{s})
-	return StepJSON{
-		s.ID(), s.GetName(), s.GetState().Name(), s.GetNodes(), s.GetTotals().GetTasks(), s.GetTotals().GetCpus(),
-		moment(s.GetStartTime()), moment(s.GetEndTime()), s.GetExitCode(), s.GetExitSignal(), user.Seconds(), system.Seconds(),
-		s.GetUsage().GetPeakMemoryBytes(), TaskUsage{Usage: s.GetUsage(), Nodes: s.GetNodes()}.JSON(),
+// DerivedExit returns the highest exit status and the highest signal of the run's steps, without its script.
+func (r Run) DerivedExit() (code, signal uint32) {
+	for _, step := range r.Steps {
+		if !step.Batch {
+			code, signal = max(code, step.GetExitCode()), max(signal, step.GetExitSignal())
+		}
 	}
+	return code, signal
+}
+
+// Reason returns why the run waits, or None.
+func (r Run) Reason() string {
+	if r.State.Finished() {
+		return "None"
+	}
+	return r.GetReason().Name()
+}
+
+// Eligible returns from when only resources kept the run waiting, or nil if that has yet to come.
+func (r Run) Eligible() *timestamppb.Timestamp {
+	t := r.GetEligibleTime()
+	if r.Start == nil || t.GetSeconds() > r.Submit.GetSeconds() && t.GetSeconds() <= r.Start.GetSeconds() {
+		return t
+	}
+	return r.Submit
+}
+
+// TimeLimit returns the run's own time limit, or Unlimited.
+func (r Run) TimeLimit() time.Duration {
+	if r.Attempt == nil {
+		return r.Limit()
+	}
+	return cmp.Or(r.Attempt.GetTimeLimit().AsDuration(), Unlimited)
+}
+
+// Size returns the resources that the run held. If it never started, Size returns those that it would have got.
+func (r Run) Size() *rpc.Totals {
+	if r.Attempt == nil {
+		return r.GetTotals()
+	}
+	return r.Allocated()
+}
+
+// Billing returns what those cost each second, in thousandths.
+func (r Run) Billing() uint64 {
+	if r.Attempt == nil {
+		return r.GetLeastBillingThousandths()
+	}
+	return r.Attempt.GetBillingThousandths()
 }

@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/config/units"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/taskset"
@@ -59,6 +63,9 @@ func (j Job) Pending() bool { return j.GetState() == rpc.JobState_JOB_STATE_PEND
 
 // ArrayID returns the id that the job's submission printed.
 func (j Job) ArrayID() uint64 { return cmp.Or(j.GetArray().GetJobId(), j.GetId()) }
+
+// OneTask reports whether the row is a single task of an array.
+func (j Job) OneTask() bool { return j.task >= 0 }
 
 // FirstTask returns the lowest index that the row stands for, or zero outside an array.
 func (j Job) FirstTask() int64 {
@@ -140,15 +147,46 @@ func (j Job) BatchFlag() int {
 	return 1
 }
 
-// ExitCode returns the script's status and the signal that killed it, as in 0:9.
-func (j Job) ExitCode() string {
+// Exit returns the script's status and the signal that killed it.
+func (j Job) Exit() (code, signal uint32) {
 	if j.GetReason() == rpc.JobReason_JOB_REASON_JOB_LAUNCH_FAILURE && j.Current().GetExitCode() == 0 {
-		return "0:53" // Slurm's code for a script that never ran; tools would take 0:0 for success
+		return 0, neverRan
 	}
 	if j.GetState() == rpc.JobState_JOB_STATE_OUT_OF_MEMORY {
-		return "0:125" // likewise
+		return 0, outOfMemory
 	}
-	return fmt.Sprintf("%d:%d", j.Current().GetExitCode(), j.Current().GetExitSignal())
+	return j.Current().GetExitCode(), j.Current().GetExitSignal()
+}
+
+// Slurm gives these in place of a signal, since tools would take 0:0 for success.
+const neverRan, outOfMemory = 53, 125
+
+// ExitCode writes the two, as in 0:9.
+func (j Job) ExitCode() string {
+	code, signal := j.Exit()
+	return fmt.Sprintf("%d:%d", code, signal)
+}
+
+// Eligible returns from when only resources keep the job waiting, or nil if that is not known.
+func (j Job) Eligible() *timestamppb.Timestamp {
+	if begin := j.GetSpec().GetBeginTime(); j.GetEligibleTime() == nil && begin.AsTime().After(j.Style.Now) {
+		return begin
+	}
+	return j.GetEligibleTime()
+}
+
+// Allocations returns what the job holds or held on each of its nodes, without those that it has lost or given up.
+func (j Job) Allocations() []*rpc.Allocation {
+	all := j.Current().GetAllocations()
+	if len(all) <= int(j.GetTotals().GetNodes()) {
+		return all
+	}
+	names, _ := hostlist.Expand(j.GetNodes()) // the cluster has written it
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Clone(all), func(a *rpc.Allocation) bool {
+		_, kept := slices.BinarySearch(names, a.GetNode())
+		return !kept
+	})
 }
 
 // Elapsed returns how long the job has run.

@@ -2,6 +2,7 @@ package view
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -154,6 +155,31 @@ func (n Node) Billing(config *rpc.Config) (dearest uint64, known bool) {
 	return dearest, known
 }
 
+// TRES lists what the node offers to jobs, as in cpu=8,mem=16G,billing=8.
+func (n Node) TRES(style *Style, config *rpc.Config) string {
+	h := n.GetHardware()
+	text := fmt.Sprintf("cpu=%d,mem=%s", h.GetCpus(), style.Size(h.GetMemoryMb()))
+	if billing, known := n.Billing(config); known {
+		text += fmt.Sprint(",billing=", billing/1000)
+	}
+	return text + gpuTRES(len(h.GetGpuTypes()))
+}
+
+// AllocatedTRES lists what jobs hold of it, or returns "" if they hold nothing.
+func (n Node) AllocatedTRES(style *Style) string {
+	if n.GetAllocatedCpus() == 0 {
+		return ""
+	}
+	return fmt.Sprintf("cpu=%d,mem=%s%s", n.GetAllocatedCpus(), style.Size(n.GetAllocatedMemoryMb()), gpuTRES(len(n.GetAllocatedGpuIndexes())))
+}
+
+func gpuTRES(count int) string {
+	if count == 0 {
+		return ""
+	}
+	return fmt.Sprint(",gres/gpu=", count)
+}
+
 // Names returns the host list of some nodes.
 func Names(nodes []Node) string {
 	names := make([]string, len(nodes))
@@ -218,4 +244,25 @@ func (p Partition) OverSubscribe() string {
 		return "EXCLUSIVE"
 	}
 	return "NO"
+}
+
+// JobDefaults lists what a job gets for each GPU, as in DefCpuPerGPU=4, or returns "".
+func (p Partition) JobDefaults() string {
+	var items []string
+	if cpus := p.GetDefaultCpusPerGpu(); cpus > 0 {
+		items = append(items, fmt.Sprint("DefCpuPerGPU=", cpus))
+	}
+	if memory := p.GetDefaultMemoryPerGpu(); memory > 0 {
+		items = append(items, fmt.Sprint("DefMemPerGPU=", memory))
+	}
+	return strings.Join(items, ",")
+}
+
+// BillingWeights lists what each resource costs, or returns "" if that is not set.
+func (p Partition) BillingWeights() string {
+	w := p.GetBilling()
+	if w == nil {
+		return ""
+	}
+	return fmt.Sprintf("CPU=%g,Mem=%gG,GRES/gpu=%g", w.GetCpu(), w.GetMemory(), w.GetGpu())
 }

@@ -1,11 +1,15 @@
 package view
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/cores"
 )
 
 // Reservation is an advance reservation.
@@ -48,4 +52,51 @@ func (r Reservation) SignedAccounts() []string { return signed(r.GetAccounts(), 
 
 func signed(allowed, denied []string) []string {
 	return slices.Concat(allowed, Each(denied, func(name string) string { return "-" + name }))
+}
+
+// NodeNames returns the names of the reservation's nodes.
+func (r Reservation) NodeNames() []string {
+	names, _ := hostlist.Expand(r.GetNodes()) // the cluster has checked it
+	return names
+}
+
+// ReservedSize is how much a reservation has.
+type ReservedSize struct {
+	Nodes       int
+	CPUs, Cores uint32
+	Hidden      bool // private_data hides some of the nodes, so CPUs and Cores are zero
+}
+
+// Size counts what the reservation has of some nodes, whose hardware is given by name.
+func (r Reservation) Size(hardware map[string]*rpc.Hardware) ReservedSize {
+	reserved := map[string]uint32{}
+	for _, part := range r.GetCpus() {
+		nodes, _ := hostlist.Expand(part.GetNodes())
+		for _, name := range nodes {
+			reserved[name] = part.GetCpus()
+		}
+	}
+	names := r.NodeNames()
+	size := ReservedSize{Nodes: len(names)}
+	for _, name := range names {
+		h := hardware[name]
+		if h == nil {
+			return ReservedSize{Nodes: len(names), Hidden: true}
+		}
+		cpus := cmp.Or(reserved[name], h.GetCpus())
+		size.CPUs, size.Cores = size.CPUs+cpus, size.Cores+cpus/cores.CPUsPerCore(h)
+	}
+	return size
+}
+
+// TRES lists the reservation's CPUs, if they are known, and its licences.
+func (r Reservation) TRES(size ReservedSize) string {
+	var items []string
+	if size.CPUs > 0 {
+		items = append(items, fmt.Sprint("cpu=", size.CPUs))
+	}
+	for _, license := range r.GetLicenses() {
+		items = append(items, fmt.Sprintf("license/%s=%d", license.GetName(), license.GetCount()))
+	}
+	return strings.Join(items, ",")
 }

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -26,23 +25,20 @@ func (s LiveStep) named(name string) bool {
 		(job == s.Job.Label() || job == strconv.FormatUint(s.Job.GetId(), 10) || !single && strings.HasPrefix(s.Job.Label(), job+"_"))
 }
 
-// LiveStepJSON is a LiveStep in --json.
-type LiveStepJSON struct {
-	JobID uint64 `json:"job_id"`
-	StepJSON
+// LiveRuns calls visit for the present run of each running job that the filter picks, whose states it sets.
+func LiveRuns(ctx context.Context, c Source, style *Style, filter *rpc.JobFilter, visit func(Run)) error {
+	filter.States = []rpc.JobState{rpc.JobState_JOB_STATE_RUNNING, rpc.JobState_JOB_STATE_COMPLETING}
+	return History(ctx, c, style, &rpc.ListHistoryRequest{Filter: filter, Steps: true, Brief: true}, func(job Job, all []*rpc.Step) {
+		runs := job.Runs(all)
+		visit(runs[len(runs)-1])
+	})
 }
 
-// JSON returns the step for --json.
-func (s LiveStep) JSON() LiveStepJSON { return LiveStepJSON{s.Job.GetId(), s.Step.JSON()} }
-
-// LiveSteps returns the steps of the running jobs that the filter picks, whose states it sets. Any names,
-// each JOB or JOB.STEP, narrow them further.
-func LiveSteps(ctx context.Context, c *console.Console, style *Style, filter *rpc.JobFilter, names ...string) (steps []LiveStep, err error) {
-	filter.States = []rpc.JobState{rpc.JobState_JOB_STATE_RUNNING, rpc.JobState_JOB_STATE_COMPLETING}
-	err = History(ctx, c, style, &rpc.ListHistoryRequest{Filter: filter, Steps: true, Brief: true}, func(job Job, all []*rpc.Step) {
-		runs := job.Runs(all)
-		for _, one := range runs[len(runs)-1].Steps {
-			if step := (LiveStep{one, job}); one.GetEndTime() == nil && (len(names) == 0 || slices.ContainsFunc(names, step.named)) {
+// LiveSteps returns the steps of those runs that have not ended. Any names, each JOB or JOB.STEP, narrow them further.
+func LiveSteps(ctx context.Context, c Source, style *Style, filter *rpc.JobFilter, names ...string) (steps []LiveStep, err error) {
+	err = LiveRuns(ctx, c, style, filter, func(run Run) {
+		for _, one := range run.Steps {
+			if step := (LiveStep{one, run.Job}); one.GetEndTime() == nil && (len(names) == 0 || slices.ContainsFunc(names, step.named)) {
 				steps = append(steps, step)
 			}
 		}

@@ -76,14 +76,15 @@ const (
 	lowestNode, lowestTask   statistic = "MinNode", "MinTask"
 )
 
-// tres is a metric by its name in Slurm's lists of resources.
-type tres struct {
-	name   string
-	metric rpc.Metric
+// UsageTres is a metric by its name in Slurm's lists of resources.
+type UsageTres struct {
+	Name   string
+	Metric rpc.Metric
 }
 
+// The metrics of Slurm's TRESUsageIn and TRESUsageOut.
 var (
-	usageIn = []tres{
+	UsageIn = []UsageTres{
 		{"cpu", rpc.Metric_METRIC_CPU_TIME},
 		{"fs/disk", rpc.Metric_METRIC_READ},
 		{"gres/gpumem", rpc.Metric_METRIC_GPU_MEMORY},
@@ -92,7 +93,7 @@ var (
 		{"pages", rpc.Metric_METRIC_MAJOR_FAULTS},
 		{"vmem", rpc.Metric_METRIC_VIRTUAL_MEMORY},
 	}
-	usageOut = []tres{{"fs/disk", rpc.Metric_METRIC_WRITTEN}}
+	UsageOut = []UsageTres{{"fs/disk", rpc.Metric_METRIC_WRITTEN}}
 )
 
 // UsageFields returns the columns for what tasks have used.
@@ -122,8 +123,8 @@ func UsageFields() []UsageField {
 	add("MinCPUTask", 10, rpc.Metric_METRIC_CPU_TIME, lowestTask)
 	for _, direction := range []struct {
 		prefix string
-		list   []tres
-	}{{"TRESUsageIn", usageIn}, {"TRESUsageOut", usageOut}} {
+		list   []UsageTres
+	}{{"TRESUsageIn", UsageIn}, {"TRESUsageOut", UsageOut}} {
 		for _, of := range []statistic{mean, highest, highestNode, highestTask, lowest, lowestNode, lowestTask, total} {
 			name := direction.prefix + string(of)
 			fields = append(fields, UsageField{name, len(name), func(u TaskUsage) string { return u.list(direction.list, of) }})
@@ -148,11 +149,11 @@ func (u TaskUsage) column(metric rpc.Metric, of statistic) string {
 }
 
 // list writes a statistic of several metrics, as in cpu=00:01:00,mem=1024K.
-func (u TaskUsage) list(resources []tres, of statistic) string {
+func (u TaskUsage) list(resources []UsageTres, of statistic) string {
 	var items []string
 	for _, r := range resources {
-		if f, measured := usage.Of(u.Usage, r.metric); measured {
-			items = append(items, r.name+"="+u.write(f, of, u.notation(r.metric)))
+		if f, measured := usage.Of(u.Usage, r.Metric); measured {
+			items = append(items, r.Name+"="+u.write(f, of, u.notation(r.Metric)))
 		}
 	}
 	return strings.Join(items, ",")
@@ -197,7 +198,7 @@ func (u TaskUsage) node(index uint32) string {
 	return ""
 }
 
-// TaskUsageJSON is what a step's tasks have used in --json, by metric.
+// TaskUsageJSON is what a step's tasks have used in sstat --json, by metric.
 type TaskUsageJSON map[string]FigureJSON
 
 // FigureJSON is one metric over a step's tasks.
@@ -210,17 +211,23 @@ type FigureJSON struct {
 	Min     uint64 `json:"min"`
 }
 
+// metricNames has each metric's name in JSON.
+var metricNames = [...]string{
+	rpc.Metric_METRIC_CPU_TIME: "cpu_milliseconds", rpc.Metric_METRIC_MAJOR_FAULTS: "major_faults",
+	rpc.Metric_METRIC_MEMORY: "memory_bytes", rpc.Metric_METRIC_VIRTUAL_MEMORY: "virtual_memory_bytes",
+	rpc.Metric_METRIC_READ: "read_bytes", rpc.Metric_METRIC_WRITTEN: "written_bytes",
+	rpc.Metric_METRIC_GPU_USE: "gpu_percent", rpc.Metric_METRIC_GPU_MEMORY: "gpu_memory_bytes",
+}
+
+// MetricName returns a metric's name in JSON.
+func MetricName(metric rpc.Metric) string { return metricNames[metric] }
+
 // JSON returns the metrics that were measured.
 func (u TaskUsage) JSON() TaskUsageJSON {
 	all := TaskUsageJSON{}
-	for metric, name := range map[rpc.Metric]string{
-		rpc.Metric_METRIC_CPU_TIME: "cpu_milliseconds", rpc.Metric_METRIC_MAJOR_FAULTS: "major_faults",
-		rpc.Metric_METRIC_MEMORY: "memory_bytes", rpc.Metric_METRIC_VIRTUAL_MEMORY: "virtual_memory_bytes",
-		rpc.Metric_METRIC_READ: "read_bytes", rpc.Metric_METRIC_WRITTEN: "written_bytes",
-		rpc.Metric_METRIC_GPU_USE: "gpu_percent", rpc.Metric_METRIC_GPU_MEMORY: "gpu_memory_bytes",
-	} {
-		if f, measured := usage.Of(u.Usage, metric); measured {
-			all[name] = FigureJSON{f.Total, f.Mean, f.GetMax(), f.GetMaxTask(), u.node(f.GetMaxNode()), f.GetMin()}
+	for _, r := range slices.Concat(UsageIn, UsageOut) {
+		if f, measured := usage.Of(u.Usage, r.Metric); measured {
+			all[MetricName(r.Metric)] = FigureJSON{f.Total, f.Mean, f.GetMax(), f.GetMaxTask(), u.node(f.GetMaxNode()), f.GetMin()}
 		}
 	}
 	return all

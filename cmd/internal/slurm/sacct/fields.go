@@ -68,12 +68,7 @@ func (s *command) identityFields() []table.Field[row] {
 		both("State", 10, row.state),
 		both("ExitCode", 8, row.exitCode),
 		ofJob("DerivedExitCode", 15, row.derivedExitCode),
-		ofJob("Reason", 22, func(r row) string {
-			if r.State.Finished() {
-				return "None"
-			}
-			return r.GetReason().Name()
-		}),
+		ofJob("Reason", 22, func(r row) string { return r.Reason() }),
 		ofJob("User", 9, func(r row) string { return r.GetOwner().GetName() }),
 		ofJob("UID", 6, func(r row) string { return number(r.GetOwner().GetUid()) }),
 		ofJob("Group", 9, func(r row) string { return r.GetOwner().GetGroup().GetName() }),
@@ -119,19 +114,14 @@ func (s *command) timeFields() []table.Field[row] {
 		return r.Submit
 	}
 	eligible := func(r row) *timestamppb.Timestamp {
-		if t := r.GetEligibleTime(); r.step == nil && (r.Start == nil || t.GetSeconds() > r.Submit.GetSeconds() && t.GetSeconds() <= r.Start.GetSeconds()) {
-			return t
+		if r.step == nil {
+			return r.Eligible()
 		}
 		return submitted(r)
 	}
 	waited := func(r row) time.Duration { return s.style.Between(eligible(r), r.Start) }
 	limit := func(format func(time.Duration) string) func(row) string {
-		return func(r row) string {
-			if r.Attempt == nil {
-				return view.Duration(r.Limit(), format)
-			}
-			return view.Duration(cmp.Or(r.Attempt.GetTimeLimit().AsDuration(), view.Unlimited), format)
-		}
+		return func(r row) string { return view.Duration(r.TimeLimit(), format) }
 	}
 	cpu := func(pick func(user, system time.Duration) time.Duration) func(row) string {
 		return func(r row) string {
@@ -220,10 +210,10 @@ func (r row) held() *rpc.Totals {
 
 // size returns the resources that the row held. If it never started, size returns those that it would have got.
 func (r row) size() *rpc.Totals {
-	if r.Attempt == nil {
-		return r.GetTotals()
+	if r.step != nil {
+		return r.step.GetTotals()
 	}
-	return r.held()
+	return r.Size()
 }
 
 func (r row) state() string {
@@ -238,21 +228,14 @@ func (r row) state() string {
 
 func (r row) exitCode() string {
 	code, signal := r.Exit()
-	if r.step != nil && r.step.GetState() != rpc.JobState_JOB_STATE_OUT_OF_MEMORY {
-		code, signal = r.step.GetExitCode(), r.step.GetExitSignal()
-	} else if r.step != nil {
-		code, signal = view.Run{State: r.step.GetState()}.Exit()
+	if r.step != nil {
+		code, signal = r.step.Exit()
 	}
 	return number(code) + ":" + number(signal)
 }
 
 func (r row) derivedExitCode() string {
-	var code, signal uint32
-	for _, step := range r.Steps {
-		if !step.Batch {
-			code, signal = max(code, step.GetExitCode()), max(signal, step.GetExitSignal())
-		}
-	}
+	code, signal := r.DerivedExit()
 	return number(code) + ":" + number(signal)
 }
 
@@ -306,11 +289,7 @@ func (s *command) tres(r row, t *rpc.Totals, typedGPUs ...*rpc.Tres) string {
 	}
 	text := "cpu=" + number(t.GetCpus())
 	if r.step == nil {
-		billing := r.GetLeastBillingThousandths()
-		if r.Attempt != nil {
-			billing = r.Attempt.GetBillingThousandths()
-		}
-		text = "billing=" + number(billing/1000) + "," + text
+		text = "billing=" + number(r.Billing()/1000) + "," + text
 	}
 	if t.GetGpus() > 0 {
 		for _, typed := range typedGPUs {

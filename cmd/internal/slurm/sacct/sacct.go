@@ -10,6 +10,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/slurmjson"
 	"github.com/quorate/quorate/cmd/internal/table"
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
@@ -32,6 +33,7 @@ var launchFields = []string{"SubmitLine", "WorkDir", "StdIn", "StdOut", "StdErr"
 type command struct {
 	*console.Console
 	table.Rules
+	json *slurmjson.Output
 	selection
 	style   *view.Style
 	format  string
@@ -43,7 +45,7 @@ type command struct {
 
 // New returns sacct.
 func New(c *console.Console) console.Command {
-	s := &command{Console: c, style: view.NewStyle(c)}
+	s := &command{Console: c, json: slurmjson.NewOutput(c), style: view.NewStyle(c)}
 	preset := func(list string) getopt.Setter { return func(string) error { return s.addFields(list) } }
 	return console.Command{
 		Usage:   "[OPTIONS]",
@@ -74,7 +76,7 @@ func New(c *console.Console) console.Command {
 			getopt.Refuse("-F --flags=LIST", "the history keeps no such flags"),
 			getopt.Refuse("-W --wckeys=LIST", "workload keys are not tracked"),
 			getopt.Refuse("-x --associations=LIST", "associations have no ids; use --accounts and --user"),
-		}, s.Options(), c.Standard("-h --help")),
+		}, s.Options(), s.json.Options(), c.Standard("-h --help")),
 		Topics:     []console.Topic{s.fields().RuledTopic("Fields")},
 		CallFailed: "sacct: error: Problem talking to the database: ",
 		Run:        s.run,
@@ -109,6 +111,9 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err := console.NoOperands(line); err != nil {
 		return err
 	}
+	if s.json.Wanted() {
+		return s.printJSON(ctx)
+	}
 	layout, err := s.fields().Ruled(strings.TrimSuffix(cmp.Or(s.format, s.Getenv("SACCT_FORMAT"), defaultFormat), ","))
 	if err != nil {
 		return err
@@ -120,14 +125,33 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		}
 		s.cluster = config.GetConfig().GetName()
 	}
-	runs, err := s.list(ctx, !s.JSON && !slices.ContainsFunc(launchFields, layout.Has))
+	runs, err := s.list(ctx, !slices.ContainsFunc(launchFields, layout.Has))
 	if err != nil {
 		return err
 	}
-	if s.JSON {
-		return console.JSON(s.Console, "runs", view.Each(runs, view.Run.JSON))
-	}
 	return layout.Print(s.Out, s.Rules, s.rows(runs))
+}
+
+func (s *command) printJSON(ctx context.Context) error {
+	runs, err := s.list(ctx, false)
+	if err != nil {
+		return err
+	}
+	if s.truncate {
+		for i := range runs {
+			s.clipRun(&runs[i])
+		}
+	}
+	pickStep := func(run view.Run, step view.Step) bool { return !s.jobsOnly && s.picksStep(&run, step.ID()) }
+	return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) { return e.DBJobs(ctx, runs, pickStep) })
+}
+
+// clipRun moves the times of a run and of its steps into the window.
+func (s *command) clipRun(run *view.Run) {
+	run.Start, run.End = s.clip(run.Start, run.End, s.style.Now)
+	for _, step := range run.Steps {
+		step.StartTime, step.EndTime = s.clip(step.StartTime, step.EndTime, s.style.Now)
+	}
 }
 
 func (s *command) list(ctx context.Context, brief bool) ([]view.Run, error) {

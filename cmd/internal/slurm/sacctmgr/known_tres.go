@@ -12,38 +12,19 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/quorate/quorate/cmd/internal/table"
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
 )
 
-// siteTres returns the names of the generic resources, the types of GPU and the licences that the cluster has, in order.
-func (d *draft) siteTres(ctx context.Context) ([]string, error) {
-	names := map[string]bool{rpc.TresGPU: true}
-	for _, license := range d.config.GetLicenses() {
-		names["license/"+strings.ToLower(license.Name)] = true
-	}
-	for node, err := range d.cluster.Nodes(ctx, new(rpc.ListNodesRequest)) {
-		if err != nil {
-			return nil, err
-		}
-		for _, kind := range node.Hardware.GetGpuTypes() {
-			names[rpc.GresTres(rpc.GPU, kind)] = true
-		}
-		for _, gres := range node.Hardware.GetGres() {
-			names[rpc.GresTres(gres.Name, "")], names[rpc.GresTres(gres.Name, gres.Type)] = true, true
-		}
-	}
-	return slices.Sorted(maps.Keys(names)), nil
-}
-
 func (s *command) showTres(ctx context.Context, d *draft, format string) error {
-	names, err := d.siteTres(ctx)
+	names, err := view.SiteTres(ctx, d.cluster, d.config)
 	if err != nil {
 		return err
 	}
-	rows := [][3]string{{"cpu", "", "1"}, {"mem", "", "2"}, {"node", "", "4"}, {"billing", "", "5"}}
-	for i, name := range names {
-		kind, rest, _ := strings.Cut(name, "/")
-		rows = append(rows, [3]string{kind, rest, strconv.Itoa(1001 + i)})
+	var rows [][3]string
+	for _, tres := range view.NumberTres(names) {
+		kind, rest, _ := strings.Cut(tres.Name, "/")
+		rows = append(rows, [3]string{kind, rest, strconv.Itoa(int(tres.ID))})
 	}
 	column := func(spec string, width, i int) table.Field[[3]string] {
 		return table.Column(spec, width, func(row [3]string) string { return row[i] })
@@ -67,7 +48,7 @@ func (d *draft) unknownTres(ctx context.Context, put *rpc.Accounts) []string {
 	if len(named) == 0 || d.partial {
 		return nil
 	}
-	known, err := d.siteTres(ctx)
+	known, err := view.SiteTres(ctx, d.cluster, d.config)
 	if err != nil {
 		return nil // The change is made, and this is only advice.
 	}

@@ -22,6 +22,7 @@ const conflictTries = 50
 type command struct {
 	*console.Console
 	table.Rules
+	JSON bool
 
 	immediate, quiet, readOnly, withAssociations bool
 }
@@ -37,7 +38,7 @@ func New(c *console.Console) console.Command {
 			getopt.New("-s --associations", getopt.Flag(&s.withAssociations), "the same as WithAssoc"),
 			getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "with -i, do not describe the change"),
 			getopt.New("-r --readonly", getopt.Flag(&s.readOnly), "refuse any change"),
-		}, s.Options(), c.Standard("-h --help")),
+		}, s.Options(), table.OwnJSON(&s.JSON), c.Standard("-h --help")),
 		Topics: []console.Topic{
 			{Title: "Commands", Columns: []string{"Command", "Meaning"}, Rows: [][]string{
 				{"show account|user|association|qos|grant|cluster|tres [NAMES] [where KEY=LIST...]", "also list; takes Format=FIELDS, WithAssoc, WithCoord, WithSubAccounts, OnlyDefaults, WOLimits, WOPLimits and Tree"},

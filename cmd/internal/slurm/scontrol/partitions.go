@@ -182,10 +182,6 @@ func describeAccess(p view.Partition) string {
 		lists("Qos", p.GetAllowQos(), p.GetDenyQos()))
 }
 
-func describeJobDefaults(p view.Partition) string {
-	return view.OrNull(strings.Join(slices.Concat(given("DefCpuPerGPU", uint64(p.GetDefaultCpusPerGpu())), given("DefMemPerGPU", p.GetDefaultMemoryPerGpu())), ","))
-}
-
 func describeMemory(p view.Partition) string {
 	usual := slices.Concat(given("DefMemPerCPU", p.GetDefaultMemoryPerCpu()), given("DefMemPerNode", p.GetDefaultMemoryPerNode()))
 	most := slices.Concat(given("MaxMemPerCPU", p.GetMaxMemoryPerCpu()), given("MaxMemPerNode", p.GetMaxMemoryPerNode()))

@@ -3,7 +3,6 @@ package scontrol
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
-	"github.com/quorate/quorate/rpc/cores"
 )
 
 const unknown = "Unknown"
@@ -41,11 +39,7 @@ func (s *command) describeJob(j view.Job) record {
 	r.addf("Requeue=%d Restarts=%d BatchFlag=%d Reboot=0 ExitCode=%s", choose(spec.GetNoRequeue(), 0, 1), j.Restarts(), j.BatchFlag(), j.ExitCode())
 	r.addf("RunTime=%s TimeLimit=%s TimeMin=%s", notation.Long(j.Elapsed()), view.Duration(j.Limit(), notation.Long),
 		choose(res.GetMinTime() == nil, "N/A", notation.Long(res.GetMinTime().AsDuration())))
-	eligible := j.GetEligibleTime()
-	if begin := spec.GetBeginTime(); eligible == nil && begin.AsTime().After(s.style.Now) {
-		eligible = begin
-	}
-	r.addf("SubmitTime=%s EligibleTime=%s", when(j.GetSubmitTime(), unknown), when(eligible, unknown))
+	r.addf("SubmitTime=%s EligibleTime=%s", when(j.GetSubmitTime(), unknown), when(j.Eligible(), unknown))
 	r.addf("AccrueTime=%s", when(j.GetEligibleTime(), unknown))
 	r.addf("StartTime=%s EndTime=%s Deadline=%s", when(j.GetStartTime(), unknown), when(j.GetEndTime(), unknown), when(res.GetDeadline(), "N/A"))
 	r.addf("SuspendTime=None SecsPreSuspend=0")
@@ -133,7 +127,6 @@ func (s *command) describeNode(n view.Node, config *rpc.Config) record {
 	h, agent := n.GetHardware(), n.GetAgent()
 	sockets, cores, threads := n.Layout()
 	features := view.OrNull(strings.Join(n.GetFeatures(), ","))
-	gpus := func(count int) string { return choose(count > 0, ",gres/gpu="+strconv.Itoa(count), "") }
 	r.addf("NodeName=%s Arch=%s CoresPerSocket=%d", n.GetName(), view.OrNull(agent.GetArchitecture()), cores)
 	r.addf("CPUAlloc=%d CPUEfctv=%d CPUTot=%d CPULoad=%s", n.GetAllocatedCpus(), h.GetCpus(), n.TotalCPUs(), n.CPULoad())
 	r.addf("AvailableFeatures=%s", features)
@@ -155,13 +148,12 @@ func (s *command) describeNode(n view.Node, config *rpc.Config) record {
 		strings.Join(n.States(), "+"), threads, h.GetTmpDiskMb(), n.GetWeight())
 	r.addIf("Partitions", strings.Join(n.GetPartitions(), ","))
 	r.addf("BootTime=%s SlurmdStartTime=%s", s.style.Time(agent.GetBootTime(), "None"), s.style.Time(agent.GetStartTime(), "None"))
-	if power := n.GetPower(); power != nil && !n.Busy() {
-		r.addf("%s=%s", choose(n.Sleeping(), "PowerStateTime", "LastBusyTime"), s.style.Time(power.GetTime(), unknown))
+	r.addf("LastBusyTime=%s", s.style.Time(n.GetLastBusyTime(), unknown))
+	if n.Sleeping() {
+		r.addf("PowerStateTime=%s", s.style.Time(n.GetPower().GetTime(), unknown))
 	}
-	billing, priced := n.Billing(config)
-	r.addf("CfgTRES=cpu=%d,mem=%s%s%s", h.GetCpus(), s.style.Size(h.GetMemoryMb()), choose(priced, fmt.Sprint(",billing=", billing/1000), ""), gpus(len(h.GetGpuTypes())))
-	r.addf("AllocTRES=%s", choose(n.GetAllocatedCpus() == 0, "",
-		fmt.Sprintf("cpu=%d,mem=%s%s", n.GetAllocatedCpus(), s.style.Size(n.GetAllocatedMemoryMb()), gpus(len(n.GetAllocatedGpuIndexes())))))
+	r.addf("CfgTRES=%s", n.TRES(s.style, config))
+	r.addf("AllocTRES=%s", n.AllocatedTRES(s.style))
 	r.addIf("ReservationName", n.GetReservation())
 	r.addIf("Witnesses", hostlist.Compress(n.GetWitnesses()))
 	r.addIf("Unenforced", strings.Join(agent.GetUnenforced(), "; "))
@@ -188,13 +180,10 @@ func (s *command) describePartition(p view.Partition) record {
 	r.addf("PriorityJobFactor=%d PriorityTier=%d RootOnly=NO ReqResv=NO OverSubscribe=%s", p.GetPriority(), p.GetTier(), p.OverSubscribe())
 	r.addf("OverTimeLimit=NONE PreemptMode=%s", p.PreemptMode())
 	r.addf("State=%s TotalCPUs=%d TotalNodes=%d SelectTypeParameters=NONE", p.State(), totals.GetCpus(), totals.GetNodes())
-	r.addf("JobDefaults=%s", describeJobDefaults(p))
+	r.addf("JobDefaults=%s", view.OrNull(p.JobDefaults()))
 	r.addf("%s", describeMemory(p))
-	w := p.GetBilling()
-	r.addf("TRES=%s", s.style.TRES(totals, w.OfTotals(totals)))
-	if w != nil {
-		r.addf("TRESBillingWeights=CPU=%g,Mem=%gG,GRES/gpu=%g", w.GetCpu(), w.GetMemory(), w.GetGpu())
-	}
+	r.addf("TRES=%s", s.style.TRES(totals, p.GetBilling().OfTotals(totals)))
+	r.addIf("TRESBillingWeights", p.BillingWeights())
 	r.addIf("ExclusiveTopo", choose(p.GetExclusiveBlocks(), "YES", ""))
 	r.addIf("FairshareTree", p.GetFairshare())
 	if p.GetSpares() > 0 {
@@ -205,36 +194,15 @@ func (s *command) describePartition(p view.Partition) record {
 
 func (s *command) describeReservation(v view.Reservation, hardware map[string]*rpc.Hardware) record {
 	var r record
-	names, _ := hostlist.Expand(v.GetNodes()) // the cluster has checked it
-	reserved := map[string]uint32{}
-	for _, part := range v.GetCpus() {
-		nodes, _ := hostlist.Expand(part.GetNodes())
-		for _, name := range nodes {
-			reserved[name] = part.GetCpus()
-		}
-	}
-	var cpus, coreCount uint32
-	for _, name := range names {
-		if h := hardware[name]; h != nil {
-			has := cmp.Or(reserved[name], h.GetCpus())
-			cpus, coreCount = cpus+has, coreCount+has/cores.CPUsPerCore(h)
-		}
-	}
-	count := func(n uint32) string { // private_data may hide the nodes.
-		return choose(slices.ContainsFunc(names, func(name string) bool { return hardware[name] == nil }), "N/A", fmt.Sprint(n))
-	}
+	size := v.Size(hardware)
 	r.addf("ReservationName=%s StartTime=%s EndTime=%s Duration=%s", v.GetName(),
 		s.style.Time(v.GetStartTime(), unknown), s.style.Time(v.GetEndTime(), unknown), notation.Long(v.Duration()))
 	r.addf("Nodes=%s NodeCnt=%d CoreCnt=%s Features=(null) PartitionName=(null) Flags=%s",
-		view.OrNull(v.GetNodes()), len(names), count(coreCount), strings.Join(v.Flags(), ","))
+		view.OrNull(v.GetNodes()), size.Nodes, choose(size.Hidden, "N/A", fmt.Sprint(size.Cores)), strings.Join(v.Flags(), ","))
 	for _, part := range v.GetCpus() {
 		r.addf("  NodeName=%s CPUs=%d", part.GetNodes(), part.GetCpus())
 	}
-	tres := []string{"cpu=" + count(cpus)}[:min(1, len(names))]
-	for _, license := range v.GetLicenses() {
-		tres = append(tres, fmt.Sprintf("license/%s=%d", license.GetName(), license.GetCount()))
-	}
-	r.addf("TRES=%s", strings.Join(tres, ","))
+	r.addf("TRES=%s", v.TRES(size))
 	listed := func(names []string) string { return view.OrNull(strings.Join(names, ",")) }
 	r.addf("Users=%s Groups=%s Accounts=%s Licenses=%s State=%s BurstBuffer=(null) Watts=n/a",
 		listed(v.SignedUsers()), listed(v.GetGroups()), listed(v.SignedAccounts()), view.OrNull(view.Licenses(v.GetLicenses())), v.State(s.style.Now))

@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
+	"github.com/quorate/quorate/cmd/internal/slurmjson"
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/config/suggest"
 )
@@ -18,13 +19,14 @@ import (
 type command struct {
 	*console.Console
 	style *view.Style
+	json  *slurmjson.Output
 	// job parses the values of scontrol update JobId, whose keys are jobKeys. showKeys are the options that scontrol
 	// show job prints on lines of their own.
 	job      *joboptions.Parser
 	jobKeys  []joboptions.UpdateKey
 	showKeys []joboptions.ShowKey
 
-	oneLine, details, quiet, json, all bool
+	oneLine, details, quiet, all bool
 }
 
 // A verb is one row of a table of words that scontrol knows.
@@ -38,7 +40,7 @@ type verb struct {
 
 // New returns scontrol.
 func New(c *console.Console) console.Command {
-	s := &command{Console: c, style: view.NewStyle(c), job: joboptions.NewParser(c)}
+	s := &command{Console: c, style: view.NewStyle(c), json: slurmjson.NewOutput(c), job: joboptions.NewParser(c)}
 	s.jobKeys, s.showKeys = updateKeys(s.job), s.job.ShowKeys()
 	return console.Command{
 		Usage:   "[OPTIONS] COMMAND",
@@ -47,7 +49,6 @@ func New(c *console.Console) console.Command {
 			getopt.New("-o --oneliner", getopt.Flag(&s.oneLine), "a line for each record"),
 			getopt.New("-d --details", getopt.Flag(&s.details), "show what a job holds on each node"),
 			getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "do not say that there is nothing to show"),
-			getopt.New("--json", getopt.Flag(&s.json), "show jobs, steps, nodes, partitions or reservations as JSON"),
 			getopt.New("-a --all $SCONTROL_ALL", getopt.Flag(&s.all), "show hidden partitions too"),
 			getopt.Ignore("--hide", "it is the default"),
 			getopt.Ignore("-F --future", "every node is shown"),
@@ -56,8 +57,7 @@ func New(c *console.Console) console.Command {
 			getopt.Ignore("--local", "there are no federations"),
 			getopt.Ignore("--sibling", "there are no federations"),
 			getopt.Refuse("-u --uid=USER", "a command acts as the user who runs it"),
-			getopt.Refuse("--yaml", "use --json"),
-		}, c.Standard("-h --help")),
+		}, s.json.Options(), c.Standard("-h --help")),
 		Topics:     []console.Topic{s.topic()},
 		CallFailed: "slurm_update error: ",
 		Run:        s.run,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/slurmjson"
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
@@ -27,8 +28,8 @@ func (s *command) entities() []verb {
 	}
 	plain := func(show func(context.Context, string) error) func(context.Context, string) error {
 		return func(ctx context.Context, name string) error {
-			if s.json {
-				return errors.New("--json goes with jobs, steps, nodes, partitions and reservations")
+			if s.json.Wanted() {
+				return errors.New("--json goes with ping, and with jobs, steps, nodes, partitions, reservations and licenses")
 			}
 			return show(ctx, name)
 		}
@@ -73,13 +74,10 @@ func (r *record) addIf(key, value string) {
 	}
 }
 
-// showAll prints items, which go under key in JSON, or says that there are none.
-func showAll[T, J any](s *command, key string, items []T, describe func(T) record, asJSON func(T) J) error {
-	if s.json {
-		return console.JSON(s.Console, key, view.Each(items, asJSON))
-	}
+// showAll prints items, or says that there are no things of their kind.
+func showAll[T any](s *command, kind string, items []T, describe func(T) record) error {
 	if len(items) == 0 && !s.quiet {
-		fmt.Fprintf(s.Out, "No %s in the system\n", key)
+		fmt.Fprintf(s.Out, "No %s in the system\n", kind)
 	}
 	between, after := "\n   ", "\n\n"
 	if s.oneLine {
@@ -91,8 +89,7 @@ func showAll[T, J any](s *command, key string, items []T, describe func(T) recor
 	return nil
 }
 
-// pick returns the items with these names, in their order, or all of them if there are no names. As in
-// Slurm, an unknown name is reported on standard output.
+// pick returns the items with these names, in their order, or all of them if there are no names.
 func pick[T interface{ GetName() string }](s *command, kind string, items []T, names ...string) ([]T, error) {
 	if len(names) == 0 || names[0] == "" {
 		return items, nil
@@ -105,12 +102,20 @@ func pick[T interface{ GetName() string }](s *command, kind string, items []T, n
 	for _, name := range names {
 		item, found := byName[name]
 		if !found {
-			fmt.Fprintln(s.Out, kind, console.Printable(name), "not found")
-			return nil, console.Exit(1)
+			return nil, s.notFound(kind, name)
 		}
 		picked = append(picked, item)
 	}
 	return picked, nil
+}
+
+// notFound reports an unknown name on standard output, as Slurm does, unless that is for JSON alone.
+func (s *command) notFound(kind, name string) error {
+	if s.json.Wanted() {
+		return s.Fail(1, kind+" "+name+" not found")
+	}
+	fmt.Fprintln(s.Out, kind, console.Printable(name), "not found")
+	return console.Exit(1)
 }
 
 func (s *command) showJobs(ctx context.Context, id string) error {
@@ -129,7 +134,10 @@ func (s *command) showJobs(ctx context.Context, id string) error {
 	if id != "" && len(jobs) == 0 {
 		return console.Exit(1, "slurm_load_jobs error: Invalid job id specified")
 	}
-	return showAll(s, "jobs", jobs, s.describeJob, view.Job.JSON)
+	if s.json.Wanted() {
+		return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) { return e.Jobs(ctx, jobs) })
+	}
+	return showAll(s, "jobs", jobs, s.describeJob)
 }
 
 func (s *command) showNodes(ctx context.Context, list string) error {
@@ -145,11 +153,14 @@ func (s *command) showNodes(ctx context.Context, list string) error {
 	if err != nil {
 		return err
 	}
+	if s.json.Wanted() {
+		return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) { return e.Nodes(nodes), nil })
+	}
 	config, err := view.Config(ctx, s.Console)
 	if err != nil {
 		return err
 	}
-	return showAll(s, "nodes", nodes, func(n view.Node) record { return s.describeNode(n, config.GetConfig()) }, view.Node.JSON)
+	return showAll(s, "nodes", nodes, func(n view.Node) record { return s.describeNode(n, config.GetConfig()) })
 }
 
 func (s *command) showPartitions(ctx context.Context, name string) error {
@@ -166,7 +177,10 @@ func (s *command) showPartitions(ctx context.Context, name string) error {
 		return err
 	}
 	partitions = slices.DeleteFunc(partitions, func(p view.Partition) bool { return p.GetHidden() && !s.all && name == "" })
-	return showAll(s, "partitions", partitions, s.describePartition, view.Partition.JSON)
+	if s.json.Wanted() {
+		return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) { return e.Partitions(partitions), nil })
+	}
+	return showAll(s, "partitions", partitions, s.describePartition)
 }
 
 func (s *command) showReservations(ctx context.Context, name string) error {
@@ -178,6 +192,9 @@ func (s *command) showReservations(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	if s.json.Wanted() {
+		return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) { return e.Reservations(ctx, reservations) })
+	}
 	nodes, err := view.Nodes(ctx, s.Console)
 	if err != nil {
 		return err
@@ -187,7 +204,7 @@ func (s *command) showReservations(ctx context.Context, name string) error {
 		hardware[node.GetName()] = node.GetHardware()
 	}
 	describe := func(r view.Reservation) record { return s.describeReservation(r, hardware) }
-	return showAll(s, "reservations", reservations, describe, view.Reservation.JSON)
+	return showAll(s, "reservations", reservations, describe)
 }
 
 func (s *command) expand(list string) ([]string, error) {

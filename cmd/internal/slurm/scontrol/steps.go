@@ -2,11 +2,10 @@ package scontrol
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
-	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/slurmjson"
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
 )
@@ -27,10 +26,11 @@ func (s *command) showSteps(ctx context.Context, name string) error {
 	case err != nil:
 		return err
 	case len(steps) == 0 && name != "":
-		fmt.Fprintln(s.Out, "Job step", console.Printable(name), "not found")
-		return console.Exit(1)
+		return s.notFound("Job step", name)
+	case s.json.Wanted():
+		return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) { return e.Steps(steps), nil })
 	}
-	return showAll(s, "steps", steps, s.describeStep, view.LiveStep.JSON)
+	return showAll(s, "steps", steps, s.describeStep)
 }
 
 func (s *command) describeStep(step view.LiveStep) record {

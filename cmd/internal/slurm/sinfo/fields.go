@@ -49,11 +49,11 @@ func fields() table.Set[*group] {
 		summed("%D Nodes NODES", func(nodes []node) string { return strconv.Itoa(len(nodes)) }).
 			By(func(g *group) int64 { return int64(len(g.nodes)) }),
 		summed("%A NodeAI NODES(A/I)", func(nodes []node) string {
-			t := countNodes(nodes)
-			return fmt.Sprintf("%d/%d", t.allocated, t.idle)
+			t := view.CountNodes(nodes)
+			return fmt.Sprintf("%d/%d", t.Allocated, t.Idle)
 		}),
-		summed("%F NodeAIOT NODES(A/I/O/T)", func(nodes []node) string { return countNodes(nodes).String() }),
-		summed("%C CPUsState CPUS(A/I/O/T)", func(nodes []node) string { return countCPUs(nodes).String() }),
+		summed("%F NodeAIOT NODES(A/I/O/T)", func(nodes []node) string { return view.CountNodes(nodes).String() }),
+		summed("%C CPUsState CPUS(A/I/O/T)", func(nodes []node) string { return view.CountCPUs(nodes).String() }),
 
 		ofNode("%n NodeHost HOSTNAMES", node.GetName),
 		ofNode("%o NodeAddr NODE_ADDR", node.Host),
@@ -202,41 +202,6 @@ func (g *group) extremes(get func(node) uint64) (low, high uint64) {
 func sockets(n node) uint64 { count, _, _ := n.Layout(); return uint64(count) }
 func cores(n node) uint64   { _, count, _ := n.Layout(); return uint64(count) }
 func threads(n node) uint64 { _, _, count := n.Layout(); return uint64(count) }
-
-// A tally counts what is allocated, idle, or neither because its node is out of service.
-type tally struct{ allocated, idle, other uint32 }
-
-func (t tally) String() string {
-	return fmt.Sprintf("%d/%d/%d/%d", t.allocated, t.idle, t.other, t.allocated+t.idle+t.other)
-}
-
-func (t *tally) add(n node, allocated, total uint32) {
-	t.allocated += allocated
-	free := total - min(allocated, total)
-	if n.InService() {
-		t.idle += free
-	} else {
-		t.other += free
-	}
-}
-
-func countNodes(nodes []node) (t tally) {
-	for _, n := range nodes {
-		if n.Busy() {
-			t.add(n, 1, 1)
-		} else {
-			t.add(n, 0, 1)
-		}
-	}
-	return t
-}
-
-func countCPUs(nodes []node) (t tally) {
-	for _, n := range nodes {
-		t.add(n, n.GetAllocatedCpus(), n.GetHardware().GetCpus())
-	}
-	return t
-}
 
 func reservationFields(style *view.Style) table.Set[view.Reservation] {
 	text := table.Text[view.Reservation]

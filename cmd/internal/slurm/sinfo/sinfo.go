@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/slurmjson"
 	"github.com/quorate/quorate/cmd/internal/table"
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/config/hostlist"
@@ -19,6 +20,7 @@ import (
 type command struct {
 	*console.Console
 	table.Settings
+	json       *slurmjson.Output
 	fields     table.Set[*group]
 	partitions []string
 	names      map[string]bool // nil means every node
@@ -30,7 +32,7 @@ type command struct {
 
 // New returns sinfo.
 func New(c *console.Console) console.Command {
-	s := &command{Console: c, fields: fields()}
+	s := &command{Console: c, json: slurmjson.NewOutput(c), fields: fields()}
 	return console.Command{
 		Usage:   "[OPTIONS]",
 		Summary: "List partitions and their nodes.",
@@ -50,7 +52,7 @@ func New(c *console.Console) console.Command {
 			getopt.Ignore("--hide", "it is the default"),
 			getopt.Ignore("--noconvert", "sizes are always in MiB"),
 			getopt.Ignore("-F --future", "no node is in the state FUTURE"),
-		}, s.Options(c, "SINFO"), s.fields.HelpOptions(c, stateNames), c.Standard("--help")),
+		}, s.Options(c, "SINFO"), s.fields.HelpOptions(c, stateNames), s.json.Options(), c.Standard("--help")),
 		Topics:     []console.Topic{s.fields.Topic(), s.fields.RefusedTopic("Refused fields")},
 		CallFailed: "slurm_load_partitions: ",
 		Run:        s.run,
@@ -117,15 +119,19 @@ func (s *command) showNodes(ctx context.Context, layout table.Layout[*group], or
 	if err != nil {
 		return err
 	}
-	nodes = slices.DeleteFunc(nodes, func(n view.Node) bool { return !s.wants(n) })
-	if s.JSON {
-		return console.JSON(s.Console, "nodes", view.Each(nodes, view.Node.JSON))
+	if !s.json.Wanted() { // JSON describes each partition whole.
+		nodes = slices.DeleteFunc(nodes, func(n view.Node) bool { return !s.wants(n) })
 	}
 	partitions := slices.DeleteFunc(view.Partitions(config.GetConfig(), nodes), func(p view.Partition) bool {
 		return !s.wantsPartition(p.GetName()) || p.GetHidden() && !s.all && len(s.partitions) == 0
 	})
 	if config.GetPartial() && len(config.GetConfig().GetPartitions()) == 0 && len(nodes) > 0 {
 		partitions = []view.Partition{{Members: nodes}} // The partitions are private, and these nodes are not.
+	}
+	if s.json.Wanted() {
+		return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) {
+			return e.Sinfo(partitions, s.wants, s.byNode), nil
+		})
 	}
 	if !s.NoHeader {
 		s.Banner(s.Long || s.interval > 0)
@@ -153,8 +159,8 @@ func (s *command) showReservations(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return s.CallFailed("slurm_load_reservations: ", err)
-	case s.JSON:
-		return console.JSON(s.Console, "reservations", view.Each(reservations, view.Reservation.JSON))
+	case s.json.Wanted():
+		return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) { return e.Reservations(ctx, reservations) })
 	case len(reservations) == 0:
 		fmt.Fprintln(s.Out, "No reservations in the system")
 		return nil

@@ -19,6 +19,7 @@ import (
 type command struct {
 	*console.Console
 	table.Settings
+	JSON    bool
 	filter  rpc.JobFilter
 	weights factors
 	cluster string
@@ -64,7 +65,7 @@ func New(c *console.Console) console.Command {
 			getopt.New("-n --norm", getopt.Flag(&s.normalized), "print each factor between 0 and 1"),
 			getopt.New("-w --weights", getopt.Flag(&s.showWeights), "print the factors' weights"),
 			getopt.Ignore("--sibling", "there are no federations"),
-		}, s.Options(c, "SPRIO"), c.Standard("--help")),
+		}, s.Options(c, "SPRIO"), table.OwnJSON(&s.JSON), c.Standard("--help")),
 		Topics:     []console.Topic{s.fields().Topic()},
 		CallFailed: "sprio: error: Couldn't get priority factors from controller: ",
 		Run:        s.run,

@@ -12,6 +12,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/slurmjson"
 	"github.com/quorate/quorate/cmd/internal/table"
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/config/hostlist"
@@ -30,6 +31,7 @@ const (
 type command struct {
 	*console.Console
 	table.Settings
+	json     *slurmjson.Output
 	fields   table.Set[view.Job]
 	filter   rpc.JobFilter
 	licenses []string
@@ -43,7 +45,7 @@ type command struct {
 
 // New returns squeue.
 func New(c *console.Console) console.Command {
-	s := &command{Console: c, fields: fields()}
+	s := &command{Console: c, json: slurmjson.NewOutput(c), fields: fields()}
 	f := &s.filter
 	stepTopic := stepFields().Topic()
 	stepTopic.Title, stepTopic.Columns[0] = "Fields with --steps", "-o with --steps"
@@ -77,7 +79,7 @@ func New(c *console.Console) console.Command {
 			getopt.Ignore("--only-job-state", "it only saves the controller work"),
 			getopt.Ignore("--sibling", "there are no federations"),
 			getopt.Ignore("--expand-patterns", "the patterns in file names are always filled in"),
-		}, s.Options(c, "SQUEUE"), s.fields.HelpOptions(c, notation.StateNames), c.Standard("--help")),
+		}, s.Options(c, "SQUEUE"), s.fields.HelpOptions(c, notation.StateNames), s.json.Options(), c.Standard("--help")),
 		Topics: []console.Topic{
 			s.fields.Topic(), s.fields.RefusedTopic("Refused fields"), stepTopic, stepFields().RefusedTopic("Refused with --steps"),
 		},
@@ -141,6 +143,9 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if s.filter.States == nil {
 		s.filter.States = states
 	}
+	if s.json.Wanted() {
+		return s.Repeat(ctx, s.interval, func() error { return s.printJSON(ctx) })
+	}
 	layout, err := s.fields.Layout(s.Choice(s.start), format)
 	if err != nil {
 		return err
@@ -149,21 +154,28 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err != nil {
 		return err
 	}
-	brief := !s.JSON && len(s.licenses) == 0 && layout.HasOnly(briefFields) && order.HasOnly(briefFields)
+	brief := len(s.licenses) == 0 && layout.HasOnly(briefFields) && order.HasOnly(briefFields)
 	return s.Repeat(ctx, s.interval, func() error {
 		jobs, err := s.list(ctx, brief)
 		if err != nil {
 			return err
 		}
 		jobs = order.Sort(jobs)
-		if s.JSON {
-			return console.JSON(s.Console, "jobs", view.Each(jobs, view.Job.JSON))
-		}
 		if !s.NoHeader {
 			s.Banner(s.Long || s.interval > 0)
 		}
 		return layout.Print(s.Out, !s.NoHeader, jobs)
 	})
+}
+
+// printJSON lists the jobs in order of id. As in Slurm, the options that pick jobs count, and those that lay them out do not.
+func (s *command) printJSON(ctx context.Context) error {
+	s.eachTask, s.eachPartition, s.noConvert = false, false, false
+	jobs, err := s.list(ctx, false)
+	if err != nil {
+		return err
+	}
+	return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) { return e.Jobs(ctx, jobs) })
 }
 
 func (s *command) list(ctx context.Context, brief bool) ([]view.Job, error) {
@@ -173,14 +185,14 @@ func (s *command) list(ctx context.Context, brief bool) ([]view.Job, error) {
 	}
 	style := view.NewStyle(s.Console)
 	style.NoConvert = s.noConvert
-	jobs, err := view.Jobs(ctx, s.Console, style, &rpc.ListJobsRequest{Filter: &s.filter, Details: s.start, Brief: brief})
+	jobs, err := view.Jobs(ctx, s.Console, style, &rpc.ListJobsRequest{Filter: &s.filter, Details: s.start || s.json.Wanted(), Brief: brief})
 	if unknownUser(err) {
 		err = s.dropUnknownUsers(ctx)
 		if err != nil || len(s.filter.Users) == 0 {
 			s.filter.States = nil // an empty list of users would match everyone
 			return nil, err
 		}
-		jobs, err = view.Jobs(ctx, s.Console, style, &rpc.ListJobsRequest{Filter: &s.filter, Details: s.start, Brief: brief})
+		jobs, err = view.Jobs(ctx, s.Console, style, &rpc.ListJobsRequest{Filter: &s.filter, Details: s.start || s.json.Wanted(), Brief: brief})
 	}
 	if err != nil {
 		return nil, err

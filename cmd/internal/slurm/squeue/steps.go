@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/slurmjson"
 	"github.com/quorate/quorate/cmd/internal/table"
 	"github.com/quorate/quorate/cmd/internal/view"
 )
@@ -57,8 +57,8 @@ func (s *command) runForSteps(ctx context.Context) error {
 		switch {
 		case err != nil:
 			return err
-		case s.JSON:
-			return console.JSON(s.Console, "steps", view.Each(steps, step.JSON))
+		case s.json.Wanted():
+			return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) { return e.Steps(steps), nil })
 		}
 		return layout.Print(s.Out, !s.NoHeader, steps)
 	})

@@ -20,6 +20,7 @@ import (
 type command struct {
 	*console.Console
 	table.Rules
+	JSON      bool
 	unit      unit
 	resources []resource // nil without -T
 	quiet     bool
@@ -91,7 +92,7 @@ func New(c *console.Console) console.Command {
 			getopt.Ignore("-a --all_clusters", "there is one cluster"),
 			getopt.Ignore("--federation", "there are no federations"),
 			getopt.Ignore("--local", "there are no federations"),
-		}, s.Options(), c.Standard("-h --help")),
+		}, s.Options(), table.OwnJSON(&s.JSON), c.Standard("-h --help")),
 		Topics: []console.Topic{
 			topic, s.usageFields(false, nil).RuledTopic("Fields by account and user"),
 			s.utilizationFields(nil, 0).RuledTopic("Fields of the cluster"), s.reservationFields().RuledTopic("Fields of reservations"),

@@ -22,6 +22,7 @@ const (
 type command struct {
 	*console.Console
 	table.Rules
+	JSON            bool
 	cluster         string // its name, if a field needs it
 	tree, format    string
 	accounts, users []string
@@ -66,7 +67,7 @@ func New(c *console.Console) console.Command {
 			getopt.New("-l --long", getopt.Flag(&s.long), "print more fields"),
 			getopt.New("-e --helpformat", getopt.Flag(&s.listFields), "list the fields"),
 			getopt.Ignore("-m --partition", "a user's associations with one account have one line"),
-		}, s.Options(), c.Standard("--help")),
+		}, s.Options(), table.OwnJSON(&s.JSON), c.Standard("--help")),
 		Topics:     []console.Topic{s.fields().RuledTopic("Fields")},
 		CallFailed: "sshare: error: Couldn't get shares from controller: ",
 		Run:        s.run,

@@ -22,6 +22,7 @@ const defaultFormat = "JobID,NTasks,MaxRSS,MaxRSSNode,AveRSS,AveCPU,TotalCPU"
 type command struct {
 	*console.Console
 	rules                    table.Rules
+	json                     bool
 	jobs                     []string
 	format                   string
 	all, bytes, listedFields bool
@@ -40,7 +41,7 @@ func New(c *console.Console) console.Command {
 			getopt.New("-e --helpformat", getopt.Flag(&s.listedFields), "list the fields"),
 			getopt.New("--noconvert", getopt.Flag(&s.bytes), "print sizes in bytes"),
 			getopt.Refuse("-i --pidformat", "process ids are not reported"),
-		}, s.rules.Options(), c.Standard("-h --help")),
+		}, s.rules.Options(), table.OwnJSON(&s.json), c.Standard("-h --help")),
 		Topics:     []console.Topic{s.fields().RuledTopic("Fields")},
 		CallFailed: "sstat: error: ",
 		Run:        s.run,
@@ -73,7 +74,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		}
 		rows = append(rows, found...)
 	}
-	if s.rules.JSON {
+	if s.json {
 		encoder := json.NewEncoder(s.Out)
 		encoder.SetIndent("", "  ")
 		return errors.Join(encoder.Encode(map[string][]row{"steps": rows}), missing)

@@ -1,0 +1,41 @@
+package slurmjson
+
+import (
+	"context"
+	"time"
+
+	"github.com/quorate/quorate/cmd/internal/view"
+	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/client"
+)
+
+// Encoder makes the answers to one request. It is also the view.Source from which to fetch what they list.
+type Encoder struct {
+	Version Version
+	// Envelope is copied into each answer.
+	Envelope Envelope
+	// Config is the cluster document.
+	Config *rpc.Config
+	// Style holds the clock, which view.Jobs and view.History set to the leader's.
+	Style *view.Style
+
+	cluster *client.Client
+}
+
+// NewEncoder reads the cluster document, and returns an Encoder that makes its further calls to that cluster.
+func NewEncoder(ctx context.Context, cluster *client.Client, version Version) (*Encoder, error) {
+	reply, err := cluster.GetConfig(ctx, &rpc.GetConfigRequest{})
+	if err != nil {
+		return nil, err
+	}
+	config := reply.GetConfig()
+	return &Encoder{
+		Version: version, Envelope: NewEnvelope(version, config.GetName()), Config: config, Style: &view.Style{Now: time.Now()}, cluster: cluster,
+	}, nil
+}
+
+// Client implements view.Source.
+func (e *Encoder) Client(context.Context) (*client.Client, error) { return e.cluster, nil }
+
+// now is the last_update of an answer, which is always current.
+func (e *Encoder) now() Number { return Set(e.Style.Now.Unix()) }
