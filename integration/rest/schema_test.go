@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -31,6 +32,10 @@ var documents = sync.OnceValues(func() (map[string]*openapi3.T, error) {
 		doc, err := openapi3.NewLoader().LoadFromFile(filepath.Join(dir, "openapi-"+version+".json"))
 		if err != nil {
 			return nil, err
+		}
+		for _, schema := range doc.Components.Schemas {
+			// Some required keys are given as paths, such as cpus/count, which OpenAPI does not allow. compareKeys looks for those.
+			schema.Value.Required = slices.DeleteFunc(schema.Value.Required, func(key string) bool { return strings.Contains(key, "/") })
 		}
 		loaded[version] = doc
 	}
@@ -74,7 +79,10 @@ func validateWith(t testing.TB, schema *openapi3.Schema, text []byte) value {
 	for _, problem := range compareKeys(schema, checked.raw, "") {
 		t.Error(problem)
 	}
-	if err := schema.VisitJSON(checked.raw, openapi3.MultiErrors()); err != nil {
+	brief := openapi3.SetSchemaErrorMessageCustomizer(func(err *openapi3.SchemaError) string {
+		return strings.Join(err.JSONPointer(), ".") + ": " + err.Reason
+	})
+	if err := schema.VisitJSON(checked.raw, openapi3.MultiErrors(), brief); err != nil {
 		t.Errorf("the answer is not valid: %.2000v", err)
 	}
 	return decode(t, text)
@@ -214,6 +222,25 @@ func (v value) expect(want facts) {
 	for path, text := range want {
 		if got := v.at(path); got.String() != text {
 			v.t.Errorf("%s is %s, want %s", got.path, got, text)
+		}
+	}
+}
+
+// The check is only worth having if it takes what Slurm gives, and refuses what differs from that.
+func TestTheCheckAgreesWithSlurm(t *testing.T) {
+	t.Parallel()
+	for file, schema := range map[string]string{
+		"slurm-job-gpus-running": "openapi_job_info_resp", "slurm-job-pending": "openapi_job_info_resp",
+		"slurm-node-with-gpus-model-mixed": "openapi_nodes_resp", "slurm-partitions": "openapi_partition_resp",
+		"slurmdb-job-failed": "openapi_slurmdbd_jobs_resp",
+	} {
+		text, err := os.ReadFile(filepath.Join(os.Getenv("OPENAPI"), file+".json"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		validate(t, latest, schema, text)
+		if problems := compareKeys(schemaNamed(t, "v0.0.42", schema), decode(t, text).raw, ""); len(problems) == 0 {
+			t.Errorf("%s passes for an older version", file)
 		}
 	}
 }
