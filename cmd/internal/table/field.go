@@ -155,15 +155,17 @@ type sortKey[R any] struct {
 	sign  int
 }
 
-// Order reads a --sort list: fields by letter or by name, each perhaps after + or -.
+// Order reads a --sort list: fields by letter or by name, each perhaps after + or -. After a #, P stands for the field
+// PartitionOrder where there is one. As in sinfo, a # or an = before any other field means nothing.
 func (s Set[R]) Order(list string) (Order[R], error) {
 	var order Order[R]
 	for item := range strings.SplitSeq(list, ",") {
+		marks := item[:len(item)-len(strings.TrimLeft(item, "+-#=.%"))]
+		item = item[len(marks):]
 		sign := 1
-		if strings.HasPrefix(item, "-") {
+		if strings.Contains(marks, "-") {
 			sign = -1
 		}
-		item = strings.TrimLeft(item, "+-%")
 		if item == "" {
 			continue
 		}
@@ -173,6 +175,10 @@ func (s Set[R]) Order(list string) (Order[R], error) {
 		}
 		if err != nil {
 			return nil, fmt.Errorf("Invalid sort specification: %s", item) //nolint:staticcheck // Slurm's wording
+		}
+		if item == "P" && strings.Contains(marks, "#") {
+			configured, _ := s.named("PartitionOrder")
+			field = cmp.Or(configured, field)
 		}
 		order = append(order, sortKey[R]{field, sign})
 	}

@@ -40,7 +40,7 @@ type command struct {
 	unit    string // a letter of KMGTP, or empty
 	cluster string // its name, if a field needs it
 
-	jobsOnly, duplicates, truncate bool
+	jobsOnly, duplicates, truncate, eachTask bool
 }
 
 // New returns sacct.
@@ -53,6 +53,7 @@ func New(c *console.Console) console.Command {
 		Options: slices.Concat(s.options(s.style.Now), getopt.Table{
 			getopt.New("-X --allocations", getopt.Flag(&s.jobsOnly), "leave out the steps"),
 			getopt.New("-D --duplicates", getopt.Flag(&s.duplicates), "show every attempt of a job that was requeued"),
+			getopt.New("--array", getopt.Flag(&s.eachTask), "a line for each task of an array, even for those that wait or ended together"),
 			getopt.New("-T --truncate", getopt.Flag(&s.truncate), "count only the time between --starttime and --endtime"),
 			getopt.New("-o --format=FIELDS --fields", s.addFields, "a list of NAME[%[-]WIDTH], or ALL; by default $SACCT_FORMAT"),
 			getopt.New("-b --brief", preset(briefFormat), "print "+briefFormat),
@@ -173,8 +174,21 @@ func (s *command) list(ctx context.Context, brief bool) ([]view.Run, error) {
 		}
 		runs = append(runs, picked...)
 	})
+	if s.eachTask {
+		runs = splitTasks(runs)
+	}
 	view.SortRuns(runs)
 	return runs, err
+}
+
+func splitTasks(runs []view.Run) (split []view.Run) {
+	for _, run := range runs {
+		for _, task := range view.SplitTasks([]view.Job{run.Job}) {
+			run.Job = task
+			split = append(split, run)
+		}
+	}
+	return split
 }
 
 func (s *command) rows(runs []view.Run) []row {

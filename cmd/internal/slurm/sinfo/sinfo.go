@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/quorate/quorate/cmd/internal/console"
@@ -103,7 +102,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err != nil {
 		return err
 	}
-	order, err := s.fields.Order(strings.ReplaceAll(cmp.Or(s.Sort, sort), "#P", "PartitionOrder"))
+	order, err := s.fields.Order(cmp.Or(s.Sort, sort))
 	if err != nil {
 		return err
 	}

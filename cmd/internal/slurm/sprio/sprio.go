@@ -159,7 +159,7 @@ func allFactors() []factor {
 // only while that is at work.
 func (s *command) defaultFormat(guarded bool) string {
 	format := "%.15i %9r"
-	if s.Long {
+	if s.Long || len(s.filter.Users) > 0 {
 		format += " %.8u"
 	}
 	if s.Long {

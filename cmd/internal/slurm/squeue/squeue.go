@@ -31,23 +31,25 @@ const (
 type command struct {
 	*console.Console
 	table.Settings
-	json     *slurmjson.Output
-	fields   table.Set[view.Job]
-	filter   rpc.JobFilter
-	licenses []string
-	stepIDs  []string
-	interval time.Duration
-	tests    []func(job) bool // what the cluster's filter cannot say
+	json        *slurmjson.Output
+	fields      table.Set[view.Job]
+	filter      rpc.JobFilter
+	licenses    []string
+	stepIDs     []string
+	interval    time.Duration
+	tests       []func(job) bool // what the cluster's filter cannot say
+	clusterName string
 
-	notMe, eachPartition              bool
+	notMe, eachPartition, all         bool
 	eachTask, start, steps, noConvert bool
 }
 
 // New returns squeue.
 func New(c *console.Console) console.Command {
 	s := &command{Console: c, json: slurmjson.NewOutput(c), fields: fields()}
+	s.fields.Fields = append(s.fields.Fields, clusterField[job](s))
 	f := &s.filter
-	stepTopic := stepFields().Topic()
+	stepTopic := s.stepFields().Topic()
 	stepTopic.Title, stepTopic.Columns[0] = "Fields with --steps", "-o with --steps"
 	return console.Command{
 		Usage:   "[OPTIONS]",
@@ -73,15 +75,15 @@ func New(c *console.Console) console.Command {
 			getopt.New("--start", getopt.Flag(&s.start), "when and where waiting jobs should start"),
 			getopt.New("--noconvert", getopt.Flag(&s.noConvert), "keep sizes in MiB"),
 			getopt.New("-i --iterate=SECONDS", getopt.Parsed(&s.interval, notation.ParseSeconds), "print again at this interval"),
-			getopt.Ignore("-a --all", "the jobs of hidden partitions are always listed"),
-			getopt.Ignore("--hide", "the jobs of hidden partitions are always listed"),
+			getopt.New("-a --all $SQUEUE_ALL", getopt.Flag(&s.all), "the jobs of hidden partitions too"),
+			getopt.New("--hide", func(string) error { s.all = false; return nil }, "not those, unless -j or -p names them or you are an operator; the default"),
 			getopt.Ignore("--array-unique", "the waiting tasks of an array share a line only while they are alike"),
 			getopt.Ignore("--only-job-state", "it only saves the controller work"),
 			getopt.Ignore("--sibling", "there are no federations"),
 			getopt.Ignore("--expand-patterns", "the patterns in file names are always filled in"),
 		}, s.Options(c, "SQUEUE"), s.fields.HelpOptions(c, notation.StateNames), s.json.Options(), c.Standard("--help")),
 		Topics: []console.Topic{
-			s.fields.Topic(), s.fields.RefusedTopic("Refused fields"), stepTopic, stepFields().RefusedTopic("Refused with --steps"),
+			s.fields.Topic(), s.fields.RefusedTopic("Refused fields"), stepTopic, s.stepFields().RefusedTopic("Refused with --steps"),
 		},
 		CallFailed: loadFailed,
 		Run:        s.run,
@@ -144,6 +146,9 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		s.filter.States = states
 	}
 	if s.json.Wanted() {
+		if err := s.consultConfig(ctx, false); err != nil {
+			return err
+		}
 		return s.Repeat(ctx, s.interval, func() error { return s.printJSON(ctx) })
 	}
 	layout, err := s.fields.Layout(s.Choice(s.start), format)
@@ -152,6 +157,9 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	}
 	order, err := s.fields.Order(cmp.Or(s.Sort, sort))
 	if err != nil {
+		return err
+	}
+	if err := s.consultConfig(ctx, showsCluster(layout.Fields())); err != nil {
 		return err
 	}
 	brief := len(s.licenses) == 0 && layout.HasOnly(briefFields) && order.HasOnly(briefFields)

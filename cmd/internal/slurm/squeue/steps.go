@@ -15,7 +15,7 @@ const stepFormat = "%.15i %.8j %.9P %.8u %.9M %N"
 
 type step = view.LiveStep
 
-func stepFields() table.Set[step] {
+func (s *command) stepFields() table.Set[step] {
 	text := table.Text[step]
 	return table.Set[step]{Noun: "job step", Refused: refusedStepFields(), Fields: []table.Field[step]{
 		text("%i StepID STEPID", step.Label),
@@ -33,6 +33,7 @@ func stepFields() table.Set[step] {
 		table.Number("- JobID JOB_ID", func(s step) uint64 { return s.Job.GetId() }),
 		table.Number("- ArrayJobID ARRAY_JOB_ID", func(s step) uint64 { return s.Job.GetArray().GetJobId() }),
 		text("- ArrayTaskID ARRAY_TASK_ID", func(s step) string { return cmp.Or(s.Job.Tasks(), notAvailable) }),
+		clusterField[step](s),
 		table.Constant[step]("- Container CONTAINER", view.Null),
 		table.Constant[step]("- ContainerID CONTAINER_ID", view.Null),
 		table.Constant[step]("- CPUFreq CPU_FREQ", "Unknown-Unknown:Unknown"),
@@ -43,12 +44,15 @@ func stepFields() table.Set[step] {
 }
 
 func (s *command) runForSteps(ctx context.Context) error {
-	layout, err := stepFields().Layout(s.Choice(true), stepFormat)
+	layout, err := s.stepFields().Layout(s.Choice(true), stepFormat)
 	if err != nil {
 		return err
 	}
-	order, err := stepFields().Order(cmp.Or(s.Sort, "P,i"))
+	order, err := s.stepFields().Order(cmp.Or(s.Sort, "P,i"))
 	if err != nil {
+		return err
+	}
+	if err := s.consultConfig(ctx, showsCluster(layout.Fields())); err != nil {
 		return err
 	}
 	return s.Repeat(ctx, s.interval, func() error {
