@@ -117,6 +117,10 @@ func (t *txn) dispatch(cmd *Command) *Result {
 		return t.deleteReservation(op.DeleteReservation)
 	case *Command_SubmitMany:
 		return t.submitMany(op.SubmitMany)
+	case *Command_SetCrontab:
+		return t.setCrontab(op.SetCrontab)
+	case *Command_QueueCronRuns:
+		return t.queueCronRuns(op.QueueCronRuns)
 	case *Command_RevokeTokens:
 		t.storeRevocation(&Revocation{Uid: op.RevokeTokens.Uid, Index: t.Index()})
 	case *Command_ChangeAccounts:

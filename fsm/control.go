@@ -52,6 +52,9 @@ func (t *txn) failUnknown(c *control) {
 
 // controlMatch does a command's verb to one job that it has picked, or notes why not.
 func (t *txn) controlMatch(c *control, match Match) {
+	if t.controlCronRun(c, match) {
+		return
+	}
 	job, cmd := match.Job, c.Command
 	switch failure := t.checkVerb(job, cmd.Verb); {
 	case t.hidden(job): // failUnknown has said that there is none

@@ -87,6 +87,8 @@
 // An array is one record with a set of indexes. A task is split off into a record of its own when it starts, or when a
 // command treats it differently from the rest. A record whose indexes are scattered is cut into several (array.go).
 //
+// The runs of a crontab entry are ordinary jobs, each of which the leader queues when the one before has finished (crontab.go).
+//
 // A node's state has a table of legal moves too, in node_state.go. node_power.go puts nodes to sleep and wakes them, and
 // node_delete.go removes them.
 //

@@ -91,7 +91,7 @@ func dumpIndexes(s *State) string {
 		itemsOf(&s.claims), itemsOf(&s.keeping), itemsOf(&s.members), itemsOf(&s.waiters), itemsOf(&s.byName), itemsOf(&s.byOwner), itemsOf(&s.runs),
 		itemsOf(&s.jobTimers), itemsOf(&s.finished), itemsOf(&s.outbox), itemsOf(&s.nodeTimers), itemsOf(&s.unavailable), itemsOf(&s.suspects),
 		itemsOf(&s.startWaiters), itemsOf(&s.held), maps.Collect(s.storage.All()), maps.Collect(s.arraySizes.All()), s.eventBytes,
-		maps.Collect(s.untoldSpans.All()), maps.Collect(s.unfinishedControls.All()),
+		itemsOf(&s.unqueued), maps.Collect(s.untoldSpans.All()), maps.Collect(s.unfinishedControls.All()),
 	} {
 		fmt.Fprintln(&out, items)
 	}
@@ -107,6 +107,7 @@ func checkInvariants(t failer, s *State) {
 	holding := checkNodes(t, s)
 	checkNodesExist(t, s)
 	checkPeriods(t, s)
+	checkCrontabs(t, s)
 	for job := range s.jobs.Values() {
 		live := job.State == running || job.State == completing
 		if live != (job.Run != nil) || job.Run.GetHolding() != holding[job.Id] || live && holding[job.Id] == 0 && !job.AwaitsProlog() && !job.AwaitsEpilog() {

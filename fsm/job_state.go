@@ -69,6 +69,7 @@ func (t *txn) saveRecord(job *Job) (old *Job) {
 	if job.State.Finished() {
 		t.header.HistoryIndex++
 		job.HistoryIndex = t.header.HistoryIndex
+		t.noteCronRunEnd(job)
 	}
 	old = t.Job(job.Id)
 	waiters := t.waiters.Len()

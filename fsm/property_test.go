@@ -109,7 +109,9 @@ func sometimes(t *rapid.T, n uint32) bool { return upTo(t, 1000)%n == n-1 }
 func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 	uid := upTo(t, 1)
 	actor, node := &Actor{Uid: uid, Name: fmt.Sprint("u", uid), Admin: uid == 0}, pick(t, someNodes...)
-	switch pick(t, "schedule", "report", "submit", "schedule", "report", "report", "control", "tick", "register", "node", "repeat", "confirm", "accounts", "update", "preempt", "hooks", "reserve") {
+	switch pick(t, "schedule", "report", "submit", "schedule", "report", "report", "control", "tick", "register", "node", "repeat", "confirm", "accounts", "update", "preempt", "hooks", "reserve", "cron") {
+	case "cron":
+		return randomCronCommand(t, s, actor, log[len(log)-1].Time)
 	case "reserve":
 		return randomReservation(t, log[len(log)-1].Time)
 	case "submit":

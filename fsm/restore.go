@@ -179,6 +179,7 @@ func (t *txn) holdInDoubt(job *Job) {
 	switch {
 	case t.AtVersion1():
 		t.holdInDoubtV1(job)
+	case t.settleCronRunInDoubt(job):
 	case job.Hold == notHeld:
 		job.Hold, job.InDoubt = heldByAdmin, true
 		t.record(job, rpc.JobEventKind_JOB_EVENT_KIND_HELD, doubtDetail)

@@ -59,11 +59,12 @@ func TestScenarios(t *testing.T) {
 }
 
 type scenario struct {
-	t     testing.TB
-	state *State
-	now   int64
-	out   strings.Builder
-	saved []byte // the last backup
+	t      testing.TB
+	state  *State
+	now    int64
+	out    strings.Builder
+	saved  []byte   // the last backup
+	queued *Command // the last QueueCronRuns
 }
 
 var (
@@ -169,8 +170,9 @@ func (s *scenario) step(words []string) {
 		s.apply(&Command{Op: &Command_RestoreSnapshot{&RestoreSnapshot{Id: id, Pieces: 1}}})
 	case verb == "recover":
 		s.apply(&Command{Op: &Command_Recover{new(Recover)}})
-	case slices.Contains(verbs, verb): // JOB [as=] [request=] [coordinates=] [private]
+	case slices.Contains(verbs, verb): // JOB [as=] [request=] [coordinates=] [private] [cron]
 		control := &ControlJobs{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{s.ref(args[0])}}, Verb: Verb(slices.Index(verbs, verb)), Signal: &rpc.Signal{Number: 10}}
+		_, control.Cron = options["cron"]
 		s.apply(&Command{Actor: actor, RequestId: options["request"], Op: &Command_ControlJobs{control}})
 	case slices.Contains(nodeActions, verb): // NODES [asap] [next=RESUME|DOWN]
 		change := &UpdateNodes{Nodes: layout.Expand(args[0]), Action: rpc.NodeAction(slices.Index(nodeActions, verb)), Reason: "repair"}
@@ -179,6 +181,7 @@ func (s *scenario) step(words []string) {
 		s.apply(&Command{Actor: &Actor{Name: "root", Admin: true}, Op: &Command_UpdateNodes{change}})
 	case s.nodeLifeStep(verb, args, options):
 	case s.periodStep(verb, args):
+	case s.crontabStep(verb, args, actor):
 	default:
 		s.show(verb, args)
 	}

@@ -22,6 +22,7 @@ type State struct {
 	jobTable
 	assignmentTable
 	reservationTable
+	crontabTable
 	guardTable
 	answerTable
 	outcomeTable
@@ -67,6 +68,7 @@ func (s *State) tables() []registeredTable {
 		{"job", &s.jobTable},
 		{"assignment", &s.assignmentTable},
 		{"reservation", &s.reservationTable},
+		{"crontab", &s.crontabTable},
 		{"guarded_attempt", &s.guardTable},
 		{"answer", &s.answerTable},
 		{"user_outcomes", &s.outcomeTable},

@@ -32,6 +32,9 @@ func (t *txn) submit(cmd *Submit) *Result {
 	}
 
 	job.Id = t.newJobID()
+	if !t.AtVersion1() {
+		t.header.SubmitTotal += uint64(job.TaskCount())
+	}
 	job.script, job.environment = t.storeBlob(job.script), t.storeBlob(job.environment)
 	if cmd.Spec.Array != nil {
 		t.addArray(job)

@@ -11,6 +11,9 @@ func (t *headerTable) TotalRequeues(cause rpc.RequeueCause) uint64 {
 	return total(t.header.RequeueTotals, int(cause))
 }
 
+// TotalSubmitted returns how many jobs have been submitted since cluster version 2, counting each task of an array.
+func (t *headerTable) TotalSubmitted() uint64 { return t.header.SubmitTotal }
+
 // TotalFinished returns how many jobs have finished in this state, counting each task of an array.
 func (t *headerTable) TotalFinished(state rpc.JobState) uint64 {
 	return total(t.header.FinishTotals, int(state))

@@ -66,7 +66,7 @@ func (p Problem) code() codes.Code {
 		return codes.Aborted
 	case Problem_PROBLEM_JOB_FINISHED, Problem_PROBLEM_JOB_PENDING, Problem_PROBLEM_NOT_REQUEUEABLE,
 		Problem_PROBLEM_INVALID_NODE_STATE, Problem_PROBLEM_NODES_BUSY, Problem_PROBLEM_OVER_LIMIT,
-		Problem_PROBLEM_IN_USE, Problem_PROBLEM_JOB_STARTED, Problem_PROBLEM_PARTITION_CLOSED, Problem_PROBLEM_CLUSTER_NOT_READY:
+		Problem_PROBLEM_CRON_JOB, Problem_PROBLEM_IN_USE, Problem_PROBLEM_JOB_STARTED, Problem_PROBLEM_PARTITION_CLOSED, Problem_PROBLEM_CLUSTER_NOT_READY:
 		return codes.FailedPrecondition
 	default:
 		return codes.InvalidArgument

@@ -39,6 +39,7 @@ type leader struct {
 	group          *members.Group
 	recorder       *history.Recorder
 	mailer         *mail.Mailer
+	calls          *api.Server
 	statistics     *api.Statistics
 	meter          *metrics.Meter
 	verifyInterval time.Duration
@@ -52,7 +53,8 @@ func (l *leader) lead(ctx context.Context, term *replica.Term) error {
 		return err
 	}
 	duties, ctx := errgroup.WithContext(ctx)
-	l.statistics.Reset()
+	first, _ := term.State()
+	l.statistics.BeginTerm(first)
 	nodes, daemons := l.nodes.Begin(term), l.hosts.Begin(term)
 	duties.Go(func() error { return l.mailer.Run(ctx, term.State) })
 	duties.Go(func() error { return hooks.NewRunner(term, l.socket, l.log).Run(ctx) })
@@ -63,6 +65,7 @@ func (l *leader) lead(ctx context.Context, term *replica.Term) error {
 	duties.Go(func() error { return l.group.VerifyEvery(ctx, term, l.verifyInterval) })
 	duties.Go(func() error { return l.schedule(ctx, term) })
 	duties.Go(func() error { return l.recorder.Confirm(ctx, term) })
+	duties.Go(func() error { return l.queueCronRuns(ctx, term) })
 	duties.Go(func() error { return passTime(ctx, term) })
 
 	term.Announce()
@@ -129,6 +132,23 @@ func passTime(ctx context.Context, term *replica.Term) error {
 		if due := min(view.NextTick(), view.UsageSampleDue()); due > time.Now().UnixNano() {
 			sleep(ctx, changed, due)
 		} else if _, err := term.Propose(ctx, &fsm.Command{Op: &fsm.Command_Tick{Tick: new(fsm.Tick)}}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// queueCronRuns gives crontab entries their next runs as the last ones finish.
+func (l *leader) queueCronRuns(ctx context.Context, term *replica.Term) error {
+	for ctx.Err() == nil {
+		view, changed := term.State()
+		due := int64(fsm.Never)
+		if view.Config().AllowsScrontab() {
+			due = view.NextCronQueueing()
+		}
+		if due > time.Now().UnixNano() {
+			sleep(ctx, changed, due)
+		} else if err := l.calls.QueueCronRuns(ctx, term, view); err != nil {
 			return err
 		}
 	}

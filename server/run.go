@@ -81,7 +81,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	forPrograms := calls.NewGRPC(creds.RemoteTLS(), meter.ObserveCall, grpc.StaticStreamWindowSize(peer.UserWindow))
 	recorder := history.NewRecorder(past, group, log)
 	leading := &leader{
-		nodes: nodes, hosts: daemons, group: group, recorder: recorder, mailer: mailer,
+		nodes: nodes, hosts: daemons, group: group, recorder: recorder, mailer: mailer, calls: calls,
 		statistics: &calls.Statistics, meter: meter, verifyInterval: settings.VerifyInterval, socket: settings.Socket, log: log,
 	}
 

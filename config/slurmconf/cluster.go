@@ -30,6 +30,7 @@ func (m *importer) cluster(firstJobID uint64) {
 	m.usageReset()
 	m.scheduler()
 	m.admission()
+	m.scrontab()
 }
 
 // set writes a top-level key that comes from a setting, which may be nil.

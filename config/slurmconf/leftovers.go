@@ -19,7 +19,7 @@ var carriedKeys = strings.Fields(`AccountingStorageEnforce AllowAccounts AllowGr
 	TopologyParam TopologyPlugin TRESBillingWeights UnkillableStepTimeout Weight JobContainerType NamespaceType AccountingStorageTRES
 	AllocNodes DefCpuPerGPU DefMemPerGPU DefMemPerNode DependencyParameters EnforcePartLimits EpilogSlurmctld ExclusiveTopo ExclusiveUser Hidden
 	JobRequeue MaxMemPerCPU PreemptExemptTime PriorityUsageResetPeriod PriorityWeightAssoc PrivateData PrologFlags PrologSlurmctld QOS ReqResv
-	ResumeFailProgram ResumeProgram ResumeRate SuspendExcNodes SuspendExcParts SuspendExcStates SuspendProgram SuspendRate SuspendTime SuspendTimeout`)
+	ResumeFailProgram ResumeProgram ResumeRate ScronParameters SuspendExcNodes SuspendExcParts SuspendExcStates SuspendProgram SuspendRate SuspendTime SuspendTimeout`)
 
 // leftovers gives, by lower-case key, the reason why a setting that is not converted is left out of the document.
 var leftovers = func() map[string]leftover {

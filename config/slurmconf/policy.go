@@ -3,6 +3,7 @@ package slurmconf
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -28,6 +29,21 @@ func (m *importer) admission() {
 	}
 	if older := m.global["schedulerparameters"]; s.has(killInvalid) || older.has(killInvalid) {
 		m.set(cmp.Or(s, older), onlyIf(killInvalid, true))
+	}
+}
+
+// scrontab converts ScronParameters. A site that lacks the key gets scrontab, which is on by default here.
+func (m *importer) scrontab() {
+	const enable, explicit = "enable", "explicit_scancel"
+	s := m.global.take("ScronParameters")
+	for _, item := range s.items() {
+		if name := strings.ToLower(item); name != enable && name != explicit {
+			m.note(s, Dropped, "%.40s: only enable and explicit_scancel are known", name)
+		}
+	}
+	m.set(s, text("scrontab", strconv.FormatBool(s.has(enable))))
+	if s.has(explicit) {
+		m.set(s, onlyIf(explicit, true))
 	}
 }
 

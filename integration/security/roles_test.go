@@ -103,6 +103,11 @@ var permissions = map[string]permission{
 	"JobService/RequeueJobs":        {jobManagers, theJobs, codes.FailedPrecondition},
 	"JobService/UpdateJob":          {allowed: jobManagers, request: `{"job": {"id": $HELD}, "spec": {"comment": "new"}, "update_mask": "comment"}`},
 
+	"JobService/GetCrontab":         {allowed: users},
+	"JobService/GetCrontab another": {allowed: administrator, request: `{"user": "4242"}`},
+	"JobService/SetCrontab":         {allowed: users},
+	"JobService/SetCrontab another": {allowed: administrator, request: `{"user": "4242"}`},
+
 	"JobService/UpdateJob name":      {allowed: ownerOrAdmin, request: `{"job": {"id": $HELD}, "spec": {"name": "new"}, "update_mask": "name"}`},
 	"JobService/UpdateJob output":    {allowed: ownerOrAdmin, request: `{"job": {"id": $HELD}, "spec": {"stdout": "Lw=="}, "update_mask": "stdout"}`},
 	"JobService/UpdateJob arguments": {allowed: ownerOrAdmin, request: `{"job": {"id": $HELD}, "spec": {"arguments": ["Lw=="]}, "update_mask": "arguments"}`},
@@ -117,6 +122,7 @@ var permissions = map[string]permission{
 	"ClusterService/PreviewConfig":     {allowed: administrator | adminsToken, request: `{"document": "partitions: [{name: batch}]"}`},
 	"ClusterService/UpdatePartition":   {allowed: administrator, request: `{"name": "batch", "keys": "{priority: 2}"}`},
 	"ClusterService/GetStatistics":     {allowed: everyone},
+	"ClusterService/ResetStatistics":   {allowed: operators | jobsToken},
 	"ClusterService/ListNodes":         {allowed: everyone},
 	"ClusterService/UpdateNodes":       {allowed: operators, request: `{"nodes": "node1", "action": "NODE_ACTION_DRAIN", "reason": "r"}`},
 	"ClusterService/UpdateNodes own":   {allowed: operators | nodeRoot, request: `{"nodes": "node2", "action": "NODE_ACTION_DRAIN", "reason": "r"}`},

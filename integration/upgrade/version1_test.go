@@ -18,6 +18,7 @@ func expectTrainingRefused(t *testing.T, c *harness.Cluster) {
 	for _, key := range []string{"prolog: /etc/prolog.d/*", "controller_prolog: /before", "job_requeue: false", "submit_rules: [{when: requeue, reject: no}]"} {
 		c.Try("quorate", "config", "apply", "--dry-run", c.WriteFile("new.yaml", key)).Refused(t, "cluster version 2")
 	}
+	c.Try("scrontab", c.WriteFile("table", "@daily true\n")).Refused(t, "cluster version 2")
 	c.Try("sacctmgr", "show", "event").Refused(t, "cluster version 2")
 	c.Try("quorate", "import", "--history", c.WriteFile("dump", "JobID|User|Start|End|NCPUS|State\n1|ann|100|160|1|COMPLETED\n")).Refused(t, "cluster version 2")
 	for _, key := range []string{"fence_program: /off", "partitions: [{name: batch, spares: 1}]", "topology: {blocks: [{name: rack, nodes: node1}]}"} {

@@ -45,6 +45,12 @@ const (
 	Signals = 10_000
 	// Batch is the number of jobs in one submission.
 	Batch = 1000
+	// CrontabText is the size of the text of a user's crontab in bytes.
+	CrontabText = 64 << 10
+	// CronEntries is the number of entries in it.
+	CronEntries = 100
+	// Crontab is its encoded size in bytes, with the scripts and specifications of its entries.
+	Crontab = 1 << 20
 	// JobsPerUser is the number of one user's unfinished jobs, counting each task of an array.
 	JobsPerUser = 5_000_000
 	// NodeFailures is the default of requeue.node_failure.

@@ -1,4 +1,4 @@
-// Package recurrence works out when an advance reservation holds. It is not for outside programs.
+// Package recurrence works out when an advance reservation holds, and keeps the time zone of a crontab. It is not for outside programs.
 //
 // A reservation that repeats keeps its times on the wall clock, which daylight saving moves. Controllers must agree on
 // those times whatever their own zones and tables of zones are. So a reservation carries the changes of its zone for

@@ -52,7 +52,7 @@ func skips(r *rpc.Recurrence, wall int64) bool {
 // a day that it should leave out, it moves to the next that it should not.
 func Anchor(r *rpc.Reservation) {
 	again := r.Recurrence
-	again.WallStart = toWall(zoneOf(again), r.StartTime.GetSeconds())
+	again.WallStart = ToWall(zoneOf(again), r.StartTime.GetSeconds())
 	again.WallEnd = again.WallStart + max(1, r.EndTime.GetSeconds()-r.StartTime.GetSeconds())
 	if skips(again, again.WallStart) {
 		r.StartTime, r.EndTime = Next(r, nanos(r.EndTime)).Times()
@@ -79,8 +79,8 @@ func Next(r *rpc.Reservation, after int64) Occurrence {
 		return Occurrence{never - 1, never}
 	}
 	zone, step := zoneOf(again), int64(Interval(again.Period)/time.Second)
-	for shift := max(0, (toWall(zone, after/second)-again.WallEnd)/step-1) * step; ; shift += step {
-		start, end := fromWall(zone, again.WallStart+shift), fromWall(zone, again.WallEnd+shift)
+	for shift := max(0, (ToWall(zone, after/second)-again.WallEnd)/step-1) * step; ; shift += step {
+		start, end := FromWall(zone, again.WallStart+shift), FromWall(zone, again.WallEnd+shift)
 		if end <= start { // The clock has skipped its start.
 			end = start + again.WallEnd - again.WallStart
 		}

@@ -30,15 +30,15 @@ func Zone(from time.Time) []*rpc.ZoneOffset {
 	return zone
 }
 
-// toWall converts seconds since 1970 to the wall clock.
-func toWall(zone []*rpc.ZoneOffset, seconds int64) int64 {
+// ToWall converts seconds since 1970 to the wall clock.
+func ToWall(zone []*rpc.ZoneOffset, seconds int64) int64 {
 	changes := sort.Search(len(zone)-1, func(i int) bool { return zone[i+1].From > seconds })
 	return seconds + offsetAfter(zone, changes)
 }
 
-// fromWall is the inverse of toWall. A time that the clock shows twice is the first. One that it skips, such as 02:30
+// FromWall is the inverse of ToWall. A time that the clock shows twice is the first. One that it skips, such as 02:30
 // when it goes from 02:00 to 03:00, is as far after the change: 03:30.
-func fromWall(zone []*rpc.ZoneOffset, wall int64) int64 {
+func FromWall(zone []*rpc.ZoneOffset, wall int64) int64 {
 	changes := sort.Search(len(zone)-1, func(i int) bool {
 		return zone[i+1].From+int64(max(zone[i].SecondsEast, zone[i+1].SecondsEast)) > wall
 	})

@@ -30,6 +30,8 @@ type Request struct {
 	Job *fsm.Job
 	// Spec is a new job, or holds the values of the Fields that are changed.
 	Spec *rpc.JobSpec
+	// CronSchedule is set for a new job that is the run of a crontab entry.
+	CronSchedule string
 	// Fields are valid paths into a JobSpec, as in a field mask.
 	Fields []string
 }
@@ -134,6 +136,7 @@ func submitted(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 		return nil, failure
 	}
 	spec := fsm.WithSettings(r.Spec, fsm.SettingsOf(r.Spec))
+	spec.CronSchedule = r.CronSchedule
 	var failure *rpc.Failure
 	spec.Array, failure = normalArray(view, spec.Array)
 	if failure != nil {

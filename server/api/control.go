@@ -15,7 +15,8 @@ import (
 
 // CancelJobs implements rpc.JobServiceServer.
 func (s *Server) CancelJobs(ctx context.Context, request *rpc.CancelJobsRequest) (*rpc.CancelJobsResponse, error) {
-	results, err := s.control(ctx, request.RequestId, &fsm.ControlJobs{Filter: request.Filter, Verb: fsm.Verb_VERB_CANCEL})
+	confirmed := request.Cron && !callOf(ctx).view().AtVersion1() // which has no crontabs
+	results, err := s.control(ctx, request.RequestId, &fsm.ControlJobs{Filter: request.Filter, Verb: fsm.Verb_VERB_CANCEL, Cron: confirmed})
 	return &rpc.CancelJobsResponse{Results: results}, err
 }
 

@@ -97,6 +97,7 @@ func (s *Server) gate(ctx context.Context, request any, info *grpc.UnaryServerIn
 	s.Statistics.noteRequest(message)
 	s.Statistics.calls.Add(1)
 	defer s.Statistics.calls.Add(-1)
+	defer s.Statistics.countCall(info.FullMethod, c.user, time.Now())
 	response, err := handler(context.WithValue(ctx, callKey{}, c), request)
 	if !c.proposed {
 		err = rpc.MarkNothingDone(err)

@@ -115,6 +115,20 @@ func (d *Directory) Owner(ctx context.Context, uid, gid uint32) (*rpc.User, erro
 	return owner, nil
 }
 
+// PrimaryGroup returns the id of the group that a user logs in with.
+func (d *Directory) PrimaryGroup(ctx context.Context, uid uint32) (uint32, error) {
+	found, err := d.members.get(ctx, digits(uid), FullWait)
+	switch {
+	case err != nil:
+		return 0, err
+	case found != nil:
+		return found.gids[0], nil
+	case runsNameless(uid):
+		return uint32(os.Getgid()), nil
+	}
+	return 0, ErrUnknownUser
+}
+
 // runsNameless reports whether this process runs as the uid, and /etc/passwd has no name for it. That is the case for a
 // container's user who runs a cluster of their own. That user could read the cluster's keys, so no limit binds them.
 func runsNameless(uid uint32) bool {

@@ -53,6 +53,7 @@ type Console struct {
 	Cluster string
 
 	stderr   io.Writer
+	answers  *bufio.Scanner // of In, once Confirm has asked
 	clusters []string
 	client   *client.Client
 }

@@ -89,6 +89,7 @@ var wordings = [...]string{
 	rpc.Problem_PROBLEM_INVALID_QOS:         "Invalid qos specification",
 	rpc.Problem_PROBLEM_OVER_LIMIT:          "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)",
 	rpc.Problem_PROBLEM_REJECTED_BY_RULE:    "Job violates a rule of this site",
+	rpc.Problem_PROBLEM_CRON_JOB:            "Cannot cancel scrontab jobs without --cron flag",
 	rpc.Problem_PROBLEM_IN_USE:              "Job(s) active, cancel job(s) before remove",
 	rpc.Problem_PROBLEM_JOB_STARTED:         "Job is no longer pending execution",
 	rpc.Problem_PROBLEM_PARTITION_CLOSED:    "Required partition not available (inactive or drain)",
@@ -106,7 +107,7 @@ func Wording(failure *rpc.Failure) string {
 	case strings.HasSuffix(field, ".min_time"):
 		return "Invalid time-min specification (exceeds job's time or other limits)"
 	}
-	if problem := int(failure.GetProblem()); problem > 0 && problem < len(wordings) {
+	if problem := int(failure.GetProblem()); problem > 0 && problem < len(wordings) && wordings[problem] != "" {
 		return wordings[problem]
 	}
 	return "Unspecified error"

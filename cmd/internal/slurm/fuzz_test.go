@@ -146,8 +146,8 @@ func FuzzOptions(f *testing.F) {
 	cluster := newSandbox(f, &fake{jobs: queue(f), config: &rpc.Config{Name: "lab"}})
 	f.Fuzz(func(t *testing.T, line string) {
 		args := strings.Split(line, "|")
-		if !slices.Contains(Commands(), args[0]) || args[0] == "srun" || args[0] == "salloc" || strings.Contains(line, "\x00") {
-			t.Skip() // those two would start programs
+		if !slices.Contains(Commands(), args[0]) || args[0] == "srun" || args[0] == "salloc" || args[0] == "scrontab" || strings.Contains(line, "\x00") {
+			t.Skip() // those would start programs
 		}
 		if args[0] != "sbatch" {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second) // for --iterate

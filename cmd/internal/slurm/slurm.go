@@ -15,6 +15,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/slurm/sbatch"
 	"github.com/quorate/quorate/cmd/internal/slurm/scancel"
 	"github.com/quorate/quorate/cmd/internal/slurm/scontrol"
+	"github.com/quorate/quorate/cmd/internal/slurm/scrontab"
 	"github.com/quorate/quorate/cmd/internal/slurm/sdiag"
 	"github.com/quorate/quorate/cmd/internal/slurm/seff"
 	"github.com/quorate/quorate/cmd/internal/slurm/sinfo"
@@ -39,6 +40,7 @@ var commands = []entry{
 	{"sinfo", sinfo.New},
 	{"scancel", scancel.New},
 	{"scontrol", scontrol.New},
+	{"scrontab", scrontab.New},
 	{"sprio", sprio.New},
 	{"sacct", sacct.New},
 	{"sstat", sstat.New},

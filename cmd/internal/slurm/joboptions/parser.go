@@ -83,6 +83,11 @@ func (p *Parser) Build() (*rpc.SubmitJobRequest, error) {
 	if err := p.readPlacementVariables(); err != nil {
 		return nil, err
 	}
+	return p.BuildFrom(origin)
+}
+
+// BuildFrom is Build for a job that does not come from this process's directory and environment.
+func (p *Parser) BuildFrom(origin *request.Origin) (*rpc.SubmitJobRequest, error) {
 	built, warnings, err := request.Build(&p.Options, origin)
 	for _, warning := range warnings {
 		p.console.Notef("Warning: %s", warning)

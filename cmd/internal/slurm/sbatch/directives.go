@@ -3,7 +3,6 @@ package sbatch
 import (
 	"fmt"
 	"strings"
-	"unicode"
 
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
@@ -55,7 +54,7 @@ func (s *command) applyDirectives(script *script) error {
 	apply := func(directives []directive) error {
 		for _, d := range directives {
 			if err := s.applyDirective(d); err != nil {
-				return &console.PlaceError{Place: fmt.Sprintf("%s, line %d%s", script.source, d.number, lookalike(d.text)), Err: err}
+				return &console.PlaceError{Place: fmt.Sprintf("%s, line %d%s", script.source, d.number, getopt.Lookalike(d.text)), Err: err}
 			}
 		}
 		return nil
@@ -75,7 +74,7 @@ func (s *command) applyDirectives(script *script) error {
 }
 
 func (s *command) applyDirective(d directive) error {
-	words, open := splitWords(d.text)
+	words, open := getopt.SplitWords(d.text)
 	if open != 0 {
 		return console.Exit(1, fmt.Sprintf("sbatch: fatal: Unmatched `%c` in [%s]", open, d.text))
 	}
@@ -92,46 +91,4 @@ func (s *command) applyDirective(d directive) error {
 		return s.Fail(badUsage, "heterogeneous jobs are not supported")
 	}
 	return s.Fail(badUsage, "Invalid directive found in batch script: "+line.Operands[0])
-}
-
-// splitWords splits a directive at white space outside quotes, up to a comment. A backslash protects
-// any character but white space. It also returns a quote that was left open.
-func splitWords(text string) (words []string, open byte) {
-	var word []byte
-	inWord, escaped := false, false
-	for _, c := range []byte(text) {
-		switch {
-		case open == 0 && (c == ' ' || c == '\t' || c == '\r' || c == '#' && !escaped):
-			if inWord {
-				words = append(words, string(word))
-			}
-			if c == '#' {
-				return words, 0
-			}
-			word, inWord, escaped = word[:0], false, false
-		case !escaped && c == '\\':
-			escaped = true
-		case !escaped && open != 0 && c == open:
-			open = 0
-		case !escaped && open == 0 && (c == '"' || c == '\''):
-			open, inWord = c, true
-		default:
-			word, inWord, escaped = append(word, c), true, false
-		}
-	}
-	if inWord {
-		words = append(words, string(word))
-	}
-	return words, open
-}
-
-// lookalike returns a remark for an error if the text holds a character that only looks like ASCII, such as a dash,
-// space or quote from a word processor.
-func lookalike(text string) string {
-	for _, r := range text {
-		if r > unicode.MaxASCII && unicode.In(r, unicode.Pd, unicode.Zs, unicode.Pi, unicode.Pf, unicode.Cf, unicode.Sm) {
-			return fmt.Sprintf(", which holds the character %U where plain ASCII may be meant", r)
-		}
-	}
-	return ""
 }

@@ -1,6 +1,7 @@
 package scancel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -24,7 +25,8 @@ type command struct {
 	steps  []step
 	signal uint32
 
-	batch, full, quiet, verbose bool
+	batch, full, quiet, verbose, interactive, cron bool
+	unanswered                                     bool // the input has ended
 }
 
 // New returns scancel.
@@ -48,10 +50,11 @@ func New(c *console.Console) console.Command {
 			getopt.New("-b --batch $SCANCEL_BATCH", getopt.Flag(&s.batch), "signal only the script"),
 			getopt.New("-f --full $SCANCEL_FULL", getopt.Flag(&s.full), "signal every process of the job"),
 			getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "do not report jobs that have ended"),
-			getopt.New("-v --verbose $SCANCEL_VERBOSE", getopt.Flag(&s.verbose), "report jobs that are unknown or have ended"),
+			getopt.New("-v --verbose $SCANCEL_VERBOSE", getopt.Flag(&s.verbose), "say what is done to each job, and report those that are unknown or have ended"),
+			getopt.New("-i --interactive $SCANCEL_INTERACTIVE", getopt.Flag(&s.interactive), "ask about each job and step first"),
+			getopt.New("-c --cron $SCANCEL_CRON", getopt.Flag(&s.cron), "confirm that jobs of scrontab are meant too, where the site has explicit_scancel"),
 			getopt.Ignore("--ctld", "every request goes through the controller"),
 			getopt.Ignore("-H --hurry", "there are no burst buffers"),
-			getopt.Refuse("-i --interactive $SCANCEL_INTERACTIVE", "try the same filters with squeue first"),
 			getopt.Refuse("--wckey=KEY $SCANCEL_WCKEY", "workload keys are not tracked"),
 			getopt.Refuse("--sibling=CLUSTER", "there are no federations"),
 		}, c.Standard("--help")),
@@ -104,14 +107,20 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if proto.Size(&s.filter) == 0 {
 		return s.Fail(1, "No job identification provided")
 	}
-	results, err := s.send(ctx)
+	var results *rpc.JobResults
+	proceed, err := s.review(ctx)
+	if proceed {
+		var sendErr error
+		results, sendErr = s.send(ctx)
+		err = cmp.Or(sendErr, err)
+	}
 	if failure := rpc.FailureOf(err); failure.GetProblem() == rpc.Problem_PROBLEM_UNKNOWN_USER {
 		return s.Fail(1, "Invalid user name: "+strings.Join(s.filter.Users, ","), failure.GetMessage())
 	}
-	if err != nil {
+	if _, reported := errors.AsType[*console.ExitError](err); err != nil && !reported {
 		return err
 	}
-	return errors.Join(s.signalSteps(ctx), s.report(results.GetFailures()))
+	return errors.Join(s.signalSteps(ctx), s.report(results.GetFailures()), err)
 }
 
 func (s *command) addJobs(operands []string) error {
@@ -140,7 +149,7 @@ func (s *command) send(ctx context.Context) (*rpc.JobResults, error) {
 		return nil, err
 	}
 	if s.cancels() {
-		reply, err := cluster.CancelJobs(ctx, &rpc.CancelJobsRequest{Filter: &s.filter})
+		reply, err := cluster.CancelJobs(ctx, &rpc.CancelJobsRequest{Filter: &s.filter, Cron: s.cron})
 		return reply.GetResults(), err
 	}
 	signal := &rpc.Signal{Number: s.signal}

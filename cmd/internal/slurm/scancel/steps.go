@@ -83,6 +83,11 @@ func (s *command) signalStep(ctx context.Context, one step) (found bool, err err
 		if job.GetState() != rpc.JobState_JOB_STATE_RUNNING {
 			continue
 		}
+		if !s.confirm("step_id="+one.name, view.NewJob(job, nil)) {
+			found = true
+			continue
+		}
+		s.announce("step " + one.name)
 		_, answers, err := view.AskNodes(ctx, cluster, job, func(ctx context.Context, node peer.StepServiceClient) (bool, error) {
 			reply, err := node.Signal(ctx, request)
 			return reply.GetFound(), err

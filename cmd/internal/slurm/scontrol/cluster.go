@@ -98,6 +98,7 @@ func configRows(reply *rpc.GetConfigResponse) [][2]string {
 		{"PrologSlurmctld", c.GetControllerProlog()},
 		{"PropagateResourceLimitsExcept", strings.Join(c.GetUnpropagatedLimits(), ",")},
 		{"RequeueExit", strings.Join(view.Each(c.GetRequeue().GetExitCodes(), number), ",")},
+		{"ScronParameters", choose(c.AllowsScrontab(), choose(c.GetExplicitScancel(), "enable,explicit_scancel", "enable"), "")},
 		{"SchedulerType", "sched/backfill"},
 		{"SelectType", "select/cons_tres"},
 		{"SelectTypeParameters", "CR_CPU_MEMORY"},

@@ -50,6 +50,9 @@ func (s *command) describeJob(j view.Job) record {
 	if res.GetMaxSwitches() > 0 {
 		r.addf("Switches=%d@%s", res.GetMaxSwitches(), choose(res.GetSwitchWait() == nil, "UNLIMITED", notation.Long(res.GetSwitchWait().AsDuration())))
 	}
+	if schedule := spec.GetCronSchedule(); schedule != "" {
+		r.addf(`CronJob=Yes CrontabSpec="%s"`, schedule)
+	}
 	r.addIf("Comment", spec.GetComment())
 	if !spec.GetAllocation() {
 		r.addf("StdErr=%s", j.Stderr())

@@ -2,6 +2,7 @@ package sdiag
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -9,11 +10,13 @@ import (
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/client"
 )
 
 type command struct {
 	*console.Console
-	json bool
+	json, reset bool
+	callKey     func(*rpc.CallCount) int64 // nil leaves the most frequent first
 }
 
 // statistics is also the output of --json.
@@ -36,17 +39,17 @@ type statistics struct {
 // New returns sdiag.
 func New(c *console.Console) console.Command {
 	s := &command{Console: c}
-	const noCalls = "calls are not listed"
 	return console.Command{
 		Usage:   "[OPTIONS]",
-		Summary: "Print the leader's statistics since it was elected.",
+		Summary: "Print the leader's statistics since it was elected, or since they were reset.",
 		Options: slices.Concat(getopt.Table{
 			getopt.New("--json", getopt.Flag(&s.json), "print JSON"),
-			getopt.Ignore("-a --all", "it is the default"),
-			getopt.Ignore("-i --sort-by-id", noCalls),
-			getopt.Ignore("-t --sort-by-time", noCalls),
-			getopt.Ignore("-T --sort-by-time2", noCalls),
-			getopt.Refuse("-r --reset", "the counts start afresh with each leader"),
+			getopt.New("-a --all", func(string) error { s.reset = false; return nil }, "print the statistics; the default"),
+			getopt.New("-r --reset", getopt.Flag(&s.reset), "set the counts to zero; for operators"),
+			getopt.New("-i --sort-by-id", s.sortBy(byID), "sort the calls by the method's number and by uid"),
+			getopt.New("-t --sort-by-time", s.sortBy(byTotalTime), "sort them by their total time"),
+			getopt.New("-T --sort-by-time2", s.sortBy(byMeanTime), "sort them by their mean time"),
+			getopt.Ignore("--no-trunc", "no line is cut"),
 		}, c.Standard("-h --help")),
 		CallFailed: "slurm_get_statistics: ",
 		Run:        s.run,
@@ -61,11 +64,10 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err != nil {
 		return err
 	}
-	r, err := cluster.GetStatistics(ctx, &rpc.GetStatisticsRequest{})
-	if err != nil {
-		return err
+	if s.reset {
+		return s.resetCounts(ctx, cluster)
 	}
-	status, err := cluster.GetStatus(ctx, &rpc.GetStatusRequest{})
+	r, err := cluster.GetStatistics(ctx, &rpc.GetStatisticsRequest{})
 	if err != nil {
 		return err
 	}
@@ -73,30 +75,25 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	st := statistics{
 		Since: r.GetStartTime().AsTime().Truncate(time.Second), Now: r.GetNow().AsTime().Truncate(time.Second),
 		CallsInFlight: r.GetCallsInFlight(), HistoryBacklog: r.GetHistoryBacklog(), Started: r.GetStarted(), Backfilled: r.GetBackfilled(),
-		PendingJobs: status.GetPendingJobs(), RunningJobs: status.GetRunningJobs(), Passes: r.GetPasses(),
+		PendingJobs: r.GetJobsPending(), RunningJobs: r.GetJobsRunning(), Passes: r.GetPasses(),
 		LastPass: r.GetLastPass().AsDuration().Microseconds(), LongestPass: r.GetLongestPass().AsDuration().Microseconds(),
 		MeanPass: r.GetTotalPassTime().AsDuration().Microseconds() / int64(passes), MeanGroups: r.GetGroupsConsidered() / passes,
 	}
 	if s.json {
 		return console.JSON(s.Console, "statistics", []statistics{st})
 	}
-	s.print(st)
+	s.print(r)
 	return nil
 }
 
-func (s *command) print(st statistics) {
-	const stars = "*******************************************************"
-	moment := func(t time.Time) string {
-		return fmt.Sprintf("%s (%d)", t.Local().Format("Mon Jan 02 15:04:05 2006"), t.Unix())
+func (s *command) resetCounts(ctx context.Context, cluster *client.Client) error {
+	const refused = 255 // Slurm's
+	_, err := cluster.ResetStatistics(ctx, new(rpc.ResetStatisticsRequest))
+	if exit, failed := errors.AsType[*console.ExitError](s.CallFailed("slurm_reset_statistics: ", err)); failed {
+		return console.Exit(refused, exit.Lines...)
 	}
-	cycles := fmt.Sprintf("\tLast cycle:   %d\n\tMax cycle:    %d\n\tTotal cycles: %d\n\tMean cycle:   %d\n", st.LastPass, st.LongestPass, st.Passes, st.MeanPass)
-	fmt.Fprintf(s.Out, "%s\nsdiag output at %s\nData since      %s\n%[1]s\n", stars, moment(st.Now), moment(st.Since))
-	// Nodes fetch their own work, so no message is ever queued for one.
-	fmt.Fprintf(s.Out, "Server thread count:  %d\nAgent queue size:     0\nDBD Agent queue size: %d\n\n", st.CallsInFlight, st.HistoryBacklog)
-	fmt.Fprintf(s.Out, "Jobs started:   %d\nJobs pending:   %d\nJobs running:   %d\n\n", st.Started, st.PendingJobs, st.RunningJobs)
-	fmt.Fprintf(s.Out, "Main schedule statistics (microseconds):\n%s\tMean depth cycle:  %d\n\tCycles per minute: %d\n\n",
-		cycles, st.MeanGroups, st.Passes*60/uint64(max(st.Now.Sub(st.Since)/time.Second, 1)))
-	fmt.Fprintf(s.Out, "Backfilling stats\n\tTotal backfilled jobs (since last slurm start): %d\n"+
-		"\tTotal backfilled jobs (since last stats cycle start): %[1]d\n\tTotal backfilled heterogeneous job components: 0\n%s\tDepth Mean: %d\n",
-		st.Backfilled, cycles, st.MeanGroups)
+	if err == nil {
+		fmt.Fprintln(s.Out, "Reset scheduling statistics")
+	}
+	return err
 }
