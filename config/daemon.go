@@ -39,6 +39,7 @@ type Daemon struct {
 	TrailingBytes    int64         // the most bytes that those may have
 	HTTPListen       string        // HOST:PORT of the metrics and health checks; if empty, none are served
 	Pprof            bool
+	JWTKeyFile       string // the key with which clients may sign their own tokens; if empty, they may not
 
 	// For an agent. A size that is zero is detected.
 	Login    bool // offer no resources, only the socket

@@ -59,6 +59,7 @@ func (k Kind) settings() []setting {
 		return append(common,
 			setting{"http_listen", "[HOST:]PORT", "", "serve metrics and health checks at this address", setHTTPListen},
 			setting{"pprof", "", "false", "also serve Go's profiles at http-listen", setPprof},
+			setting{"jwt_key_file", "FILE", "", "accept the HS256 tokens that clients sign with this key, for any user", setJWTKeyFile},
 			setting{"election_timeout", "DURATION", "150ms", "the silence after which a follower calls an election", setElectionTimeout},
 			setting{"snapshot_interval", "DURATION", "30s", "how often the need for a snapshot is checked", setSnapshotInterval},
 			setting{"snapshot_entries", "N", "65536", "how many new log entries call for a snapshot", setSnapshotEntries},
@@ -143,6 +144,11 @@ func splitList(text string) []string {
 
 func setDataDir(d *Daemon, text string) (err error) {
 	d.DataDir, err = filepath.Abs(text)
+	return err
+}
+
+func setJWTKeyFile(d *Daemon, text string) (err error) {
+	d.JWTKeyFile, err = filepath.Abs(text)
 	return err
 }
 

@@ -122,7 +122,7 @@ func (t *txn) dispatch(cmd *Command) *Result {
 	case *Command_QueueCronRuns:
 		return t.queueCronRuns(op.QueueCronRuns)
 	case *Command_RevokeTokens:
-		t.storeRevocation(&Revocation{Uid: op.RevokeTokens.Uid, Index: t.Index()})
+		t.revokeTokens(op.RevokeTokens.Uid)
 	case *Command_ChangeAccounts:
 		return t.changeAccounts(op.ChangeAccounts)
 	case *Command_RefundAttempts:

@@ -22,3 +22,16 @@ func (t *revocationTable) storeRevocation(r *Revocation) { t.revocations.Set(r.U
 func (t *revocationTable) TokensRevokedAt(uid uint32) uint64 {
 	return t.revocations.Get(uid).GetIndex()
 }
+
+// TokensRevokedTime returns when the user's tokens were last revoked, or zero. It serves for tokens that carry no index.
+func (t *revocationTable) TokensRevokedTime(uid uint32) int64 {
+	return t.revocations.Get(uid).GetTime()
+}
+
+func (t *txn) revokeTokens(uid uint32) {
+	revocation := &Revocation{Uid: uid, Index: t.Index()}
+	if !t.AtVersion1() {
+		revocation.Time = t.now
+	}
+	t.storeRevocation(revocation)
+}

@@ -35,6 +35,10 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	if err != nil {
 		return err
 	}
+	sharedKey, err := api.ReadSharedKey(settings.JWTKeyFile)
+	if err != nil {
+		return err
+	}
 	nodes := fleet.NewService(log)
 	mailer := mail.New(log)
 	member, err := replica.Open(settings, creds, func(effects fsm.Effects) {
@@ -68,6 +72,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	quotas := quota.NewUsers(settings.Quotas())
 	calls := api.New(settings, api.Parts{
 		Replica: member, Link: link, Group: group, Hosts: daemons, History: past, Authority: authority, NodeLoad: nodes.Load, Quotas: quotas,
+		SharedKey: sharedKey,
 	}, log)
 	meter, err := metrics.New(member, group)
 	if err != nil {

@@ -43,15 +43,19 @@ type importer struct {
 	rules     []item
 }
 
-// Import reads a site, given the path of its slurm.conf. A firstJobID other than zero replaces the
-// site's FirstJobId.
-func Import(path string, firstJobID uint64) (*Result, error) {
-	m := &importer{
+func newImporter(path string) *importer {
+	return &importer{
 		reader:  reader{dir: filepath.Dir(path)},
 		noteSet: noteSet{notes: map[noteKey]*Note{}, noted: map[notedAt]bool{}},
 		main:    Place{File: path},
 		global:  scope{}, nodes: map[string]*node{}, nodeSets: map[string][]string{}, gpuTypes: map[string][]string{},
 	}
+}
+
+// Import reads a site, given the path of its slurm.conf. A firstJobID other than zero replaces the
+// site's FirstJobId.
+func Import(path string, firstJobID uint64) (*Result, error) {
+	m := newImporter(path)
 	lines, err := m.read(path)
 	if err != nil {
 		return nil, err
@@ -63,7 +67,7 @@ func Import(path string, firstJobID uint64) (*Result, error) {
 
 	m.out.line(m.main, "# Made by quorate import.")
 	m.cluster(firstJobID)
-	m.addNodes(records["nodename"])
+	m.addNodes(records["nodename"], m.readDevices())
 	m.defineNodeSets(records["nodeset"])
 	m.addTopology(records["partitionname"])
 	m.addPartitions(records["partitionname"])

@@ -22,8 +22,7 @@ type nodeRun struct {
 	alike field
 }
 
-func (m *importer) addNodes(records []scope) {
-	devices := m.readDevices()
+func (m *importer) addNodes(records []scope, devices devices) {
 	var runs []nodeRun
 	for _, record := range records {
 		head := record.take("NodeName")

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"encoding/pem"
 	"errors"
@@ -35,6 +36,10 @@ type Token struct {
 	Lifetime time.Duration `json:"ttl,omitempty"`
 	// Sponsor is the administrator who issued a token with scopes for another user. Revoking their tokens voids it.
 	Sponsor *Sponsor `json:"by,omitempty"`
+	// Name is the user's name, where the clients of Slurm's REST API look for it. The cluster goes by UID.
+	Name string `json:"sun,omitempty"`
+	// SelfSigned marks a token that a client has signed with the shared key. It has only a Name and its times.
+	SelfSigned bool `json:"-"`
 	jwt.RegisteredClaims
 }
 
@@ -48,6 +53,8 @@ type Sponsor struct {
 type Tokens struct {
 	// Authority is the certificate that a token's holder checks controllers by, as PEM.
 	Authority string
+	// SharedKey, if it is set, is a second key, with which clients sign tokens of their own.
+	SharedKey []byte
 
 	key []byte
 }
@@ -60,21 +67,44 @@ func (a *Authority) Tokens() *Tokens {
 
 // Issue signs a token that lasts until the given time.
 func (t *Tokens) Issue(token Token, until time.Time) (string, error) {
-	token.ExpiresAt = jwt.NewNumericDate(until)
+	token.IssuedAt, token.ExpiresAt = jwt.NewNumericDate(time.Now()), jwt.NewNumericDate(until)
 	return jwt.NewWithClaims(jwt.SigningMethodHS256, token).SignedString(t.key)
 }
 
-// Verify returns what a token says, if this cluster issued it and it has not expired.
+// Verify returns what a token says, if it has not expired, and this cluster issued it or it is signed with the shared key.
 func (t *Tokens) Verify(text string) (*Token, error) {
 	if text == "" {
 		return nil, errors.New("the call has no token; get one with quorate token")
 	}
 	token := new(Token)
-	if err := verifyToken(text, t.key, token); err != nil {
+	err := verifyToken(text, t.key, token)
+	if errors.Is(err, errForeignToken) && len(t.SharedKey) > 0 {
+		token, err = t.verifySelfSigned(text)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("the token %w", err)
 	}
 	return token, nil
 }
+
+// verifySelfSigned reads only the claims that Slurm does, so that such a token cannot choose its own rights.
+func (t *Tokens) verifySelfSigned(text string) (*Token, error) {
+	var claims struct {
+		Name     string `json:"sun"`
+		Username string `json:"username"`
+		jwt.RegisteredClaims
+	}
+	if err := verifyToken(text, t.SharedKey, &claims); err != nil {
+		return nil, err
+	}
+	name := cmp.Or(claims.Name, claims.Username)
+	if name == "" {
+		return nil, errors.New("names no user in sun or username")
+	}
+	return &Token{Name: name, SelfSigned: true, RegisteredClaims: claims.RegisteredClaims}, nil
+}
+
+var errForeignToken = errors.New("is not one of this cluster's")
 
 // verifyToken fills in the claims. Its error completes a sentence about the token.
 func verifyToken(text string, key []byte, claims jwt.Claims) error {
@@ -85,7 +115,7 @@ func verifyToken(text string, key []byte, claims jwt.Claims) error {
 		expiry, _ := claims.GetExpirationTime()
 		return fmt.Errorf("expired at %s", expiry.UTC().Format(time.RFC3339))
 	case err != nil:
-		return errors.New("is not one of this cluster's")
+		return errForeignToken
 	}
 	return nil
 }

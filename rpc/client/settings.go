@@ -44,7 +44,8 @@ type Remote struct {
 	Addresses []string
 	// Authority is the certificate of the cluster's authority, as PEM.
 	Authority []byte
-	// Token says who is calling.
+	// Token says who is calling. A program that calls for many users leaves it empty, and gives each call the metadata
+	// "authorization: Bearer TOKEN".
 	Token string
 }
 
@@ -150,6 +151,9 @@ func (s *settings) route() (string, []grpc.DialOption, error) {
 type bearer string
 
 func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	if b == "" {
+		return nil, nil
+	}
 	return map[string]string{"authorization": "Bearer " + string(b)}, nil
 }
 

@@ -36,7 +36,10 @@ const MaxSocketPath = len(unix.RawSockaddrUnix{}.Path) - 1
 // ServeSocket serves the public API to every local user at path, vouching for each to the cluster.
 // It returns nil once ctx ends, having removed the socket.
 func ServeSocket(ctx context.Context, path string, link *Link, users *quota.Users) error {
-	listener, err := listenSocket(path)
+	listener, err := ListenSocket(path)
+	if errors.Is(err, errSocketServed) {
+		err = fmt.Errorf(`%w; the second daemon of a host needs the setting socket: ""`, err)
+	}
 	if err != nil {
 		return fmt.Errorf("serve the local socket %s: %w", path, err)
 	}
@@ -90,7 +93,10 @@ func (l socketListener) Accept() (net.Conn, error) {
 	return l.users.CountPartial(conn, user), nil
 }
 
-func listenSocket(path string) (net.Listener, error) {
+var errSocketServed = errors.New("another daemon serves it")
+
+// ListenSocket makes a Unix socket that every user may connect to.
+func ListenSocket(path string) (net.Listener, error) {
 	if len(path) > MaxSocketPath {
 		return nil, fmt.Errorf("the path has %d bytes, and Linux allows %d", len(path), MaxSocketPath)
 	}
@@ -124,7 +130,7 @@ func removeStaleSocket(path string) error {
 	conn, err := net.Dial("unix", path)
 	switch {
 	case err == nil:
-		return errors.Join(errors.New(`another daemon serves it; the second daemon of a host needs the setting socket: ""`), conn.Close())
+		return errors.Join(errSocketServed, conn.Close())
 	case errors.Is(err, unix.ECONNREFUSED):
 		return os.Remove(path)
 	default:

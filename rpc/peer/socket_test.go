@@ -116,7 +116,7 @@ func TestOnlyAStaleSocketIsReplaced(t *testing.T) {
 	path := socketPath(t)
 	refused := func(path, want string) {
 		t.Helper()
-		if _, err := listenSocket(path); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := ListenSocket(path); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -135,7 +135,7 @@ func TestOnlyAStaleSocketIsReplaced(t *testing.T) {
 	if err := first.Close(); err != nil {
 		t.Fatal(err)
 	}
-	second, err := listenSocket(path)
+	second, err := ListenSocket(path)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -97,6 +97,9 @@ func (c claim) checkRevocation(view *fsm.State) error {
 	if token == nil {
 		return nil
 	}
+	if token.SelfSigned {
+		return checkSelfSigned(view, token)
+	}
 	bundle := &auth.TrustBundle{Revocations: view.Trust().GetRevocations()}
 	// With no role, it outlasts a join that only replaces the host's certificate.
 	origin := auth.Enrolment{Host: auth.Host{Name: token.Host}, Number: token.Enrolment}

@@ -52,6 +52,11 @@ func (s *Server) claimOf(ctx context.Context) (claim, error) {
 	if err != nil {
 		return claim{}, rpc.Problem_PROBLEM_INVALID_TOKEN.Refuse("", "%v", err).Err()
 	}
+	if token.SelfSigned {
+		if err := s.resolveSelfSigned(ctx, token); err != nil {
+			return claim{}, err
+		}
+	}
 	return claim{caller: auth.Caller{UID: token.UID, GID: token.GID, HostOwner: token.HostOwner}, token: token, bearer: bearer}, nil
 }
 

@@ -70,13 +70,17 @@ type Parts struct {
 	Authority *auth.Authority
 	Quotas    *quota.Users
 	NodeLoad  func(node string) *rpc.NodeLoad
+	// SharedKey is what jwt_key_file holds, if that is set.
+	SharedKey []byte
 }
 
 // New returns a server.
 func New(settings config.Daemon, parts Parts, log *slog.Logger) *Server {
+	tokens := parts.Authority.Tokens()
+	tokens.SharedKey = parts.SharedKey
 	return &Server{
 		settings: settings, replica: parts.Replica, link: parts.Link, group: parts.Group, hosts: parts.Hosts, history: parts.History,
-		authority: parts.Authority, tokens: parts.Authority.Tokens(), users: directory.New(log), log: log,
+		authority: parts.Authority, tokens: tokens, users: directory.New(log), log: log,
 		nodeTurns: rate.NewLimiter(rate.Every(peer.AnnounceInterval), nodesAtOnce), nodeLoad: parts.NodeLoad, quotas: parts.Quotas,
 	}
 }

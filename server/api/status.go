@@ -26,7 +26,7 @@ func (s *Server) GetStatus(ctx context.Context, _ *rpc.GetStatusRequest) (*rpc.G
 	controllers := controllerRows(reports, view.History())
 	response := &rpc.GetStatusResponse{
 		Cluster: view.Config().GetName(), ClusterVersion: view.ClusterVersion(), Controllers: controllers,
-		Nodes: uint32(len(view.Layout().Machines)),
+		Nodes: uint32(len(view.Layout().Machines)), Authority: s.tokens.Authority,
 	}
 	if !callOf(ctx).rights.Hides(access.Nodes) {
 		response.AgentVersions = s.agentVersions()

@@ -75,7 +75,7 @@ func (s *Server) signToken(c *call, token auth.Token, lifetime time.Duration) (_
 func (s *Server) tokenFor(ctx context.Context, user string) (auth.Token, error) {
 	c := callOf(ctx)
 	if user == "" || user == c.user.Name {
-		return auth.Token{UID: c.user.Uid, GID: c.user.Group.Gid, HostOwner: c.hostOwner}, nil
+		return auth.Token{UID: c.user.Uid, GID: c.user.Group.Gid, HostOwner: c.hostOwner, Name: c.user.Name}, nil
 	}
 	if err := c.needAdmin(); err != nil {
 		return auth.Token{}, err
@@ -84,7 +84,7 @@ func (s *Server) tokenFor(ctx context.Context, user string) (auth.Token, error) 
 	if err != nil {
 		return auth.Token{}, err
 	}
-	return auth.Token{UID: account.UID, GID: account.GID, HostOwner: account.UID == 0}, nil
+	return auth.Token{UID: account.UID, GID: account.GID, HostOwner: account.UID == 0, Name: account.Name}, nil
 }
 
 // RevokeTokens implements rpc.TokenServiceServer.

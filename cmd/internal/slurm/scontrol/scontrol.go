@@ -90,6 +90,7 @@ func (s *command) verbs() []verb {
 		{"reboot", 3, "[ASAP] [nextstate=RESUME|DOWN] [reason=TEXT] HOSTS|ALL", "reboot nodes once they are idle; ASAP drains them meanwhile", s.reboot},
 		{"reboot_nodes", 7, "", "", s.reboot},
 		{"cancel_reboot", 3, "HOSTS", "take back reboots that have not begun", s.cancelReboot},
+		{"token", 3, "[lifespan=SECONDS] [username=USER]", "print SLURM_JWT=TOKEN, for quorate rest; it lasts 1800 seconds, or up to 7 days", s.token},
 		{"help", 2, "", "", fail(console.ErrHelp)},
 		{"version", 4, "", "", fail(console.ErrVersion)},
 		refuse("reconfigure", 3, "quorate config apply changes the configuration, with immediate effect"),
