@@ -34,20 +34,14 @@ type DBJob struct {
 			} `json:"max"`
 		} `json:"limits"`
 	} `json:"array"`
-	User        string `json:"user"`
-	Group       string `json:"group"`
-	Cluster     string `json:"cluster"`
-	Account     string `json:"account"`
-	Association struct {
-		Account   string `json:"account"`
-		Cluster   string `json:"cluster"`
-		Partition string `json:"partition"`
-		User      string `json:"user"`
-		ID        uint32 `json:"id"`
-	} `json:"association"`
-	Partition string `json:"partition"`
-	QOS       string `json:"qos"`
-	Comment   struct {
+	User        string          `json:"user"`
+	Group       string          `json:"group"`
+	Cluster     string          `json:"cluster"`
+	Account     string          `json:"account"`
+	Association AssociationName `json:"association"`
+	Partition   string          `json:"partition"`
+	QOS         string          `json:"qos"`
+	Comment     struct {
 		Administrator string `json:"administrator"`
 		Job           string `json:"job"`
 		System        string `json:"system"`
@@ -179,7 +173,7 @@ func (e *Encoder) dbJob(r view.Run) DBJob {
 	}
 	job.Array.JobID, job.Array.Limits.Max.Running.Tasks = r.GetArray().GetJobId(), r.GetArray().GetThrottle()
 	job.Array.TaskID, job.Array.Task = arrayTasks(r.Job)
-	job.Association.Account, job.Association.Cluster, job.Association.User = job.Account, cluster, job.User
+	job.Association = AssociationName{Account: job.Account, Cluster: cluster, User: job.User, ID: associationID(job.Account, job.User, "")}
 	job.Comment.Job = spec.GetComment()
 	job.State.Current, job.State.Reason = []string{r.State.Name()}, r.Reason()
 	job.Required.CPUs = r.Size().GetCpus()

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
 )
 
@@ -96,7 +97,7 @@ func (d *draft) rights() map[string][]assignment {
 	}
 	rights := map[string][]assignment{}
 	for user, level := range d.levels {
-		rights[user] = given("AdminLevel", levelNames[min(int(level.GetLevel()), len(levelNames)-1)])
+		rights[user] = given("AdminLevel", view.LevelNames[min(int(level.GetLevel()), len(view.LevelNames)-1)])
 	}
 	for user, names := range coordinated {
 		rights[user] = append(rights[user], given("Coordinator", strings.Join(names, ","))...)

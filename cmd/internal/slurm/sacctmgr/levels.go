@@ -9,14 +9,9 @@ import (
 
 	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/table"
+	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
 )
-
-var levelNames = [...]string{
-	rpc.AdminLevel_ADMIN_LEVEL_UNSPECIFIED:   "None",
-	rpc.AdminLevel_ADMIN_LEVEL_OPERATOR:      "Operator",
-	rpc.AdminLevel_ADMIN_LEVEL_ADMINISTRATOR: "Administrator",
-}
 
 func levelsByUser(all *rpc.Accounts) map[string]*rpc.UserLevel {
 	levels := map[string]*rpc.UserLevel{}
@@ -28,23 +23,20 @@ func levelsByUser(all *rpc.Accounts) map[string]*rpc.UserLevel {
 
 // alwaysAdministrator reports whether a user is one whatever their AdminLevel.
 func (d *draft) alwaysAdministrator(user string) bool {
-	return user == "root" || slices.Contains(d.config.GetAdministrators(), user)
+	return view.AlwaysAdministrator(d.config, user)
 }
 
 // levelOf returns the name of the level that holds for a user.
 func (d *draft) levelOf(user string) string {
-	if d.alwaysAdministrator(user) {
-		return levelNames[rpc.AdminLevel_ADMIN_LEVEL_ADMINISTRATOR]
-	}
-	return levelNames[min(int(d.levels[user].GetLevel()), len(levelNames)-1)]
+	return view.LevelName(d.config, user, d.levels[user].GetLevel())
 }
 
 // setLevel gives a user the level of a name, which may be cut short.
 func (d *draft) setLevel(user, name string) error {
-	at := slices.IndexFunc(levelNames[:], func(full string) bool { return notation.Abbreviates(name, full, 1) })
+	at := slices.IndexFunc(view.LevelNames[:], func(full string) bool { return notation.Abbreviates(name, full, 1) })
 	switch level := rpc.AdminLevel(at); {
 	case at < 0:
-		return fmt.Errorf("AdminLevel=%.40s: the levels are %s", name, strings.Join(levelNames[:], ", "))
+		return fmt.Errorf("AdminLevel=%.40s: the levels are %s", name, strings.Join(view.LevelNames[:], ", "))
 	case d.alwaysAdministrator(user) && level == rpc.AdminLevel_ADMIN_LEVEL_ADMINISTRATOR:
 	case d.alwaysAdministrator(user) && d.levels[user] == nil:
 		return fmt.Errorf("AdminLevel=%s: %s would stay an administrator, as root and those in the cluster document's administrators do", name, user)

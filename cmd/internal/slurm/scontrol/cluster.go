@@ -29,14 +29,8 @@ func (s *command) ping(ctx context.Context, _ []string) (err error) {
 	if err != nil {
 		return err
 	}
-	controllers := status.GetControllers()
-	slices.SortStableFunc(controllers, func(a, b *rpc.Controller) int {
-		return choose(b.GetName() == status.GetLeader(), 1, 0) - choose(a.GetName() == status.GetLeader(), 1, 0)
-	})
-	for i, controller := range controllers {
-		role := choose(i == 0, "primary", "backup"+choose(len(controllers) > 2, strconv.Itoa(i), ""))
-		up := controller.GetReachable() && !controller.GetWithdrawn()
-		fmt.Fprintf(s.Out, "Slurmctld(%s) at %s is %s\n", role, console.Printable(controller.GetName()), choose(up, "UP", "DOWN"))
+	for _, controller := range view.Controllers(status) {
+		fmt.Fprintf(s.Out, "Slurmctld(%s) at %s is %s\n", controller.Role, console.Printable(controller.GetName()), choose(controller.Serves, "UP", "DOWN"))
 	}
 	if status.GetLeader() == "" {
 		return s.Fail(1, "Unable to contact slurm controller: the controllers have no leader")

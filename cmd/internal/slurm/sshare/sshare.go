@@ -32,11 +32,8 @@ type command struct {
 
 // A row is one node of the tree.
 type row struct {
-	*rpc.Share
-	account, user string
-	indent        int
-	totalUsage    float64
-	balance       *rpc.Balance // of its account or association, if it is one
+	view.Share
+	indent int
 }
 
 type shareJSON struct {
@@ -109,16 +106,13 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		}
 		s.users = []string{me.User.GetName()}
 	}
-	var shares []*rpc.Share
-	for share, err := range cluster.Shares(ctx, &rpc.ListSharesRequest{Tree: s.tree}) {
-		if err != nil {
-			return err
-		}
-		shares = append(shares, share)
+	shares, err := view.Shares(ctx, s.Console, s.tree)
+	if err != nil {
+		return err
 	}
-	rows := s.rows(shares)
+	shares = slices.DeleteFunc(shares, func(share view.Share) bool { return !s.picks(share) })
 	if s.JSON {
-		return console.JSON(s.Console, "shares", view.Each(rows, func(r row) shareJSON {
+		return console.JSON(s.Console, "shares", view.Each(shares, func(r view.Share) shareJSON {
 			return shareJSON{
 				append([]string{}, r.GetPath()...), r.GetKind(), r.GetShares(), r.GetSharesOfParent(),
 				r.GetShareFraction(), r.GetUsage(), r.GetUsageFraction(), r.GetRank(), r.GetFactor(),
@@ -126,40 +120,28 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		}))
 	}
 	if strings.Contains(strings.ToUpper(s.format), "TRES") || strings.EqualFold(s.format, "all") {
-		if err := addBalances(ctx, cluster, rows); err != nil {
+		if err := view.AddBalances(ctx, s.Console, shares); err != nil {
 			return err
 		}
 	}
-	return layout.Print(s.Out, s.Rules, rows)
+	return layout.Print(s.Out, s.Rules, view.Each(shares, s.row))
 }
 
-func (s *command) rows(shares []*rpc.Share) []row {
-	var rows, above []row
-	for _, share := range shares {
-		depth := len(share.GetPath())
-		r := row{account: "root", totalUsage: shares[0].GetUsage()}
-		above = above[:min(depth, len(above))]
-		if len(above) > 0 {
-			r = above[len(above)-1]
-		}
-		r.Share = share
-		if share.GetKind() == "user" {
-			r.user = share.GetPath()[depth-1]
-		} else if depth > 0 {
-			r.account = share.GetPath()[depth-1]
-		}
-		if !s.usersOnly {
-			r.indent = depth
-		}
-		above = append(above, r)
-		switch {
-		case r.user == "" && s.usersOnly:
-		case r.user != "" && !s.everyone && !slices.Contains(s.users, r.user):
-		case len(s.accounts) == 0 || slices.Contains(s.accounts, r.account):
-			rows = append(rows, r)
-		}
+func (s *command) picks(share view.Share) bool {
+	switch {
+	case share.User == "" && s.usersOnly:
+		return false
+	case share.User != "" && !s.everyone && !slices.Contains(s.users, share.User):
+		return false
 	}
-	return rows
+	return len(s.accounts) == 0 || slices.Contains(s.accounts, share.Account)
+}
+
+func (s *command) row(share view.Share) row {
+	if s.usersOnly {
+		return row{Share: share}
+	}
+	return row{share, len(share.GetPath())}
 }
 
 func (s *command) fields() table.Set[row] {
@@ -183,9 +165,9 @@ func (s *command) fields() table.Set[row] {
 		}
 	}
 	return table.Set[row]{Fields: append([]table.Field[row]{
-		column("Account", -20, func(r row) string { return strings.Repeat(" ", r.indent) + r.account }),
+		column("Account", -20, func(r row) string { return strings.Repeat(" ", r.indent) + r.Account }),
 		column("Cluster", 10, func(row) string { return s.cluster }),
-		column("User", 10, func(r row) string { return r.user }),
+		column("User", 10, func(r row) string { return r.User }),
 		column("RawShares", 10, below(func(r row) string {
 			if r.GetSharesOfParent() {
 				return "parent"
@@ -194,22 +176,19 @@ func (s *command) fields() table.Set[row] {
 		})),
 		column("NormShares", 11, func(r row) string { return fraction(r.GetShareFraction()) }),
 		column("RawUsage", 11, func(r row) string { return strconv.FormatFloat(r.GetUsage(), 'f', 0, 64) }).Whole(),
-		column("NormUsage", 11, below(func(r row) string { return fraction(r.GetUsage() / max(r.totalUsage, 1e-9)) })),
+		column("NormUsage", 11, below(func(r row) string { return fraction(r.NormalizedUsage()) })),
 		column("EffectvUsage", 13, func(r row) string { return fraction(r.GetUsageFraction()) }),
 		column("FairShare", 10, leaf(func(r row) string { return fraction(r.GetFactor()) })),
 		column("LevelFS", 10, below(func(r row) string {
-			if r.GetShares() == 0 && !r.GetSharesOfParent() {
-				return fraction(0)
+			if level, finite := r.Level(); finite {
+				return fraction(level)
 			}
-			if r.GetUsageFraction() == 0 {
-				return "inf"
-			}
-			return fraction(r.GetShareFraction() / r.GetUsageFraction())
+			return "inf"
 		})),
 		column("Rank", 6, leaf(func(r row) string { return strconv.Itoa(int(r.GetRank())) })),
 		column("Kind", 9, row.GetKind),
 		column("GrpTRESMins", 30, row.minuteLimits),
-		column("GrpTRESRaw", 30, func(r row) string { return r.inMinutes(r.balance.GetSpentSeconds()) }),
-		column("TRESRunMins", 30, func(r row) string { return r.inMinutes(r.balance.GetRunningSeconds()) }),
+		column("GrpTRESRaw", 30, func(r row) string { return r.inMinutes(r.Balance.GetSpentSeconds()) }),
+		column("TRESRunMins", 30, func(r row) string { return r.inMinutes(r.Balance.GetRunningSeconds()) }),
 	}, table.Blanks[row]("ID:6 Partition:12")...)}
 }
