@@ -94,14 +94,20 @@ func (s *settings) fillFromEnvironment() (err error) {
 	case os.Getenv("QUORATE_ADDRESSES") == "" || os.Getenv("QUORATE_CA") == "":
 		return errors.New("QUORATE_TOKEN is set, so QUORATE_ADDRESSES and QUORATE_CA must be too")
 	default:
-		separator := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
-		s.remote = &Remote{Token: token, Addresses: strings.FieldsFunc(os.Getenv("QUORATE_ADDRESSES"), separator)}
-		s.remote.Authority, err = readAuthority(os.Getenv("QUORATE_CA"))
-		if err != nil {
-			return fmt.Errorf("QUORATE_CA: %w", err)
-		}
+		s.remote, err = RemoteFromEnvironment()
 	}
-	return nil
+	return err
+}
+
+// RemoteFromEnvironment returns what QUORATE_ADDRESSES, QUORATE_CA and QUORATE_TOKEN say.
+func RemoteFromEnvironment() (*Remote, error) {
+	authority, err := readAuthority(os.Getenv("QUORATE_CA"))
+	if err != nil {
+		return nil, fmt.Errorf("QUORATE_CA: %w", err)
+	}
+	separator := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
+	addresses := strings.FieldsFunc(os.Getenv("QUORATE_ADDRESSES"), separator)
+	return &Remote{Addresses: addresses, Authority: authority, Token: strings.TrimSpace(os.Getenv("QUORATE_TOKEN"))}, nil
 }
 
 // readAuthority takes either a certificate as PEM, or the path of a file that holds one.

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/cmd/internal/request"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
 )
@@ -56,6 +57,7 @@ type Console struct {
 	answers  *bufio.Scanner // of In, once Confirm has asked
 	clusters []string
 	client   *client.Client
+	origin   *request.Origin // set only in an embedded console
 }
 
 // New returns the console of the named command.
@@ -135,7 +137,9 @@ func (c *Console) Client(ctx context.Context) (*client.Client, error) {
 }
 
 // Remote reports whether the command connects with a token, rather than through this host's daemon.
-func (c *Console) Remote() bool { return strings.TrimSpace(c.Getenv("QUORATE_TOKEN")) != "" }
+func (c *Console) Remote() bool {
+	return c.Embedded() || strings.TrimSpace(c.Getenv("QUORATE_TOKEN")) != ""
+}
 
 // Me returns the user's uid in the cluster, in digits. With a token it is the token's uid, not this process's.
 func (c *Console) Me(ctx context.Context) (string, error) {

@@ -52,7 +52,7 @@ func (e *PlaceError) Unwrap() error { return e.Err }
 // the problem, which tools match, and its second is the actual cause. Any other error, or nil, is returned as it is.
 func (c *Console) CallFailed(prefix string, err error) error {
 	var call interface{ GRPCStatus() *status.Status }
-	if !errors.As(err, &call) {
+	if !errors.As(err, &call) || c.Embedded() {
 		return err
 	}
 	words := Wording(rpc.FailureOf(err))

@@ -17,6 +17,9 @@ import (
 
 // Origin reads from this process all that request.Build needs to know about it.
 func (c *Console) Origin(dialect rpc.Dialect) (*request.Origin, error) {
+	if c.Embedded() {
+		return c.origin, nil
+	}
 	dir, err := unix.Getwd()
 	if err != nil {
 		return nil, fmt.Errorf("the current directory cannot be found: %w", err)

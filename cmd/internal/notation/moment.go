@@ -14,7 +14,7 @@ type Moment struct {
 	Kind MomentKind
 	// Offset is the distance from now, for FromNow.
 	Offset time.Duration
-	// Wall holds the date and the time of day, as far as the kind uses them. Its zone is ignored.
+	// Wall holds the date and the time of day, as far as the kind uses them. Its zone is ignored, except in UnixTime.
 	Wall time.Time
 }
 
@@ -29,6 +29,7 @@ const (
 	Tomorrow                        // tomorrow-16:00
 	NextDayOfYear                   // 01/02-16:00
 	OnDate                          // 2030-01-02T16:00
+	UnixTime                        // uts1893600000
 )
 
 // Resolve returns the instant that the moment means at the time now, in now's time zone.
@@ -52,6 +53,8 @@ func (m Moment) Resolve(now time.Time) time.Time {
 			year++
 		}
 		return on(m.Wall.AddDate(year-m.Wall.Year(), 0, 0))
+	case UnixTime:
+		return m.Wall.In(now.Location())
 	case OnDate:
 		return on(m.Wall)
 	default:
@@ -67,6 +70,9 @@ func ParseMoment(s string) (*Moment, error) {
 	var ok bool
 	if offset, relative := strings.CutPrefix(text, "NOW"); relative {
 		m.Offset, ok = parseOffset(offset)
+	} else if digits, unix := strings.CutPrefix(text, "UTS"); unix {
+		seconds, err := strconv.ParseUint(digits, 10, 36)
+		m, ok = Moment{Kind: UnixTime, Wall: time.Unix(int64(seconds), 0)}, err == nil
 	} else {
 		m, ok = parseDateAndTime(text)
 	}

@@ -46,6 +46,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		eventsCommand(),
 		tokenCommand(),
 		uiCommand(),
+		restCommand(),
 		configCommand(),
 		withHistoryImport(importCommand()),
 		admitSSHCommand(),

@@ -3,7 +3,7 @@
 //
 // Each command is a package below this one, with a function New that describes it as a console.Command. [Main] picks
 // the command by the name that the program was run under. Only the code that runs, links or documents the commands
-// imports this package, and nothing outside it imports the packages below it; imports_test.go checks that.
+// imports this package, and only the REST server imports the packages below it; imports_test.go checks that.
 //
 // # What a command is made of
 //

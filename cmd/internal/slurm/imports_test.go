@@ -85,14 +85,14 @@ func TestOnlyThePMIxProgramLoadsLibraries(t *testing.T) {
 }
 
 // Outside Slurm's commands, only the code that runs, links or documents them imports them, and it imports only the
-// registry, which is this package.
+// registry, which is this package. The REST server also runs some of the commands, for their parsers.
 func TestOnlyTheRegistryIsImported(t *testing.T) {
 	const registry = "cmd/internal/slurm"
 	allowed := []string{"cmd/quorate-slurm/main.go", "cmd/internal/ops/links.go", "cmd/internal/dev/prepare.go", "cmd/internal/manual"}
 	for _, file := range sourceFiles(t) {
 		registers := slices.Contains(allowed, file.path) || slices.Contains(allowed, path.Dir(file.path))
 		for _, imported := range file.imports {
-			if within(imported, registry) && !within(file.path, registry) && (imported != registry || !registers) {
+			if within(imported, registry) && !within(file.path, registry) && !within(file.path, "cmd/internal/rest") && (imported != registry || !registers) {
 				t.Errorf("%s imports %s", file.path, imported)
 			}
 		}

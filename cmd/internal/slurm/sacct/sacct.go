@@ -44,8 +44,13 @@ type command struct {
 }
 
 // New returns sacct.
-func New(c *console.Console) console.Command {
-	s := &command{Console: c, json: slurmjson.NewOutput(c), style: view.NewStyle(c)}
+func New(c *console.Console) console.Command { return newCommand(c).describe(c) }
+
+func newCommand(c *console.Console) *command {
+	return &command{Console: c, json: slurmjson.NewOutput(c), style: view.NewStyle(c)}
+}
+
+func (s *command) describe(c *console.Console) console.Command {
 	preset := func(list string) getopt.Setter { return func(string) error { return s.addFields(list) } }
 	return console.Command{
 		Usage:   "[OPTIONS]",
@@ -134,9 +139,17 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 }
 
 func (s *command) printJSON(ctx context.Context) error {
+	return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) {
+		response, _, err := s.encode(ctx, e)
+		return response, err
+	})
+}
+
+// encode returns the runs that the options pick as JSON, and their number.
+func (s *command) encode(ctx context.Context, e *slurmjson.Encoder) (*slurmjson.DBJobsResponse, int, error) {
 	runs, err := s.list(ctx, false)
 	if err != nil {
-		return err
+		return nil, 0, err
 	}
 	if s.truncate {
 		for i := range runs {
@@ -144,7 +157,8 @@ func (s *command) printJSON(ctx context.Context) error {
 		}
 	}
 	pickStep := func(run view.Run, step view.Step) bool { return !s.jobsOnly && s.picksStep(&run, step.ID()) }
-	return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) { return e.DBJobs(ctx, runs, pickStep) })
+	response, err := e.DBJobs(ctx, runs, pickStep)
+	return response, len(runs), err
 }
 
 // clipRun moves the times of a run and of its steps into the window.

@@ -31,8 +31,13 @@ type command struct {
 }
 
 // New returns sbatch.
-func New(c *console.Console) console.Command {
-	s := &command{Console: c, job: joboptions.NewParser(c)}
+func New(c *console.Console) console.Command { return newCommand(c).describe(c) }
+
+func newCommand(c *console.Console) *command {
+	return &command{Console: c, job: joboptions.NewParser(c)}
+}
+
+func (s *command) describe(c *console.Console) console.Command {
 	s.options = slices.Concat(getopt.Table{
 		getopt.New("--wrap=COMMAND", func(value string) error { s.wrap = &value; return nil }, "run this command with /bin/sh, in place of a script"),
 		getopt.New("-a --array=INDEXES[%MAX] $SBATCH_ARRAY_INX", s.job.SetArray, "run once for each of 1,3,10-20:2, at most MAX at a time"),

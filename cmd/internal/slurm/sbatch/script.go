@@ -40,16 +40,21 @@ func (s *command) load(operands []string) (*script, error) {
 	if err != nil {
 		return nil, err
 	}
+	return loaded, s.check(loaded)
+}
+
+// check converts a script, and refuses one that cannot run.
+func (s *command) check(loaded *script) error {
 	if len(loaded.text) > limits.Script {
-		return nil, rpc.Problem_PROBLEM_TOO_LARGE.Refuse("script", "%s is larger than %d MiB", loaded.source, limits.Script>>20).Err()
+		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("script", "%s is larger than %d MiB", loaded.source, limits.Script>>20).Err()
 	}
 	for _, note := range loaded.convert() {
 		s.Notef("%s: %s", loaded.source, note)
 	}
 	if lines := loaded.fault(); lines != nil {
-		return nil, s.Fail(1, lines...)
+		return s.Fail(1, lines...)
 	}
-	return loaded, nil
+	return nil
 }
 
 // convert undoes what editors on Windows do to a script, and says what it did. A script whose first

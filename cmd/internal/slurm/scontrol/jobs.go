@@ -61,6 +61,9 @@ func (s *command) changeJobs(ctx context.Context, args []string, failed string, 
 		lines = append(lines, console.Wording(f.GetFailure())+" for job "+notation.FormatJob(f.GetJob()))
 	}
 	first := results.GetFailures()[0].GetFailure()
+	if s.Embedded() {
+		return first.Err()
+	}
 	if failed == holdFailed {
 		lines = append(lines, failed+console.Wording(first))
 	}
