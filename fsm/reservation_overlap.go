@@ -62,7 +62,7 @@ func (s *State) checkOverlap(reservation *rpc.Reservation, ignoreJobs bool) *rpc
 	}
 	for _, name := range names {
 		for _, assignment := range s.Assignments(name) {
-			if job := s.Job(assignment.JobId); job.runsInto(reservation) {
+			if job := s.Job(assignment.JobId); job.runsInto(reservation) && !Lends(reservation, BorrowsWith(job.Shape.Resources)) {
 				return nodesBusy.Refuse("reservation.nodes", "job %s may still run on node %s then", job.Label(), name)
 			}
 		}

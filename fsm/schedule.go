@@ -187,6 +187,9 @@ func (t *txn) preempt(job *Job, claim *Claim) {
 		}
 		partition := t.partitionConfig(victim.LastAttempt().Partition)
 		end := ending{outcome: preempted, grace: Span(partition.GetGraceTime()), detail: "preempted by job " + job.Label()}
+		if t.reclaimsFrom(job, victim) {
+			end.grace = Span(victim.Shape.Resources.ReservationNotice)
+		}
 		mode := partition.GetPreempt()
 		if t.catalog.Preempts(job.Shape.In(claim.Partition).QOS, victim.Shape.QOS) || job.Resumes() && mode == rpc.PreemptMode_PREEMPT_MODE_OFF {
 			mode = cmp.Or(t.catalog.Qos(victim.Shape.QOS).GetPreemptMode(), t.Config().QosPreempt, mode)

@@ -70,6 +70,14 @@ const (
 	Hosts = 100_000
 	// ConstraintDepth is how deeply the parentheses of a constraint may nest.
 	ConstraintDepth = 32
+	// ConstraintOptions is the number of options in a constraint's brackets, as in [a|b].
+	ConstraintOptions = 128
+	// ConstraintCounts is the number of counts there, as in [a*2&b*4].
+	ConstraintCounts = 16
+	// NodeCounts is how many numbers of nodes a job may list, as in -N 1,2,8.
+	NodeCounts = 4096
+	// OvercommittedTasks is the number of tasks that one node takes of a job or step that overcommits, however few CPUs it has.
+	OvercommittedTasks = 512
 	// CPUsPerNode is the number of CPUs in one node.
 	CPUsPerNode = 1 << 16
 	// SocketsPerNode is the number of sockets that are told apart in one node.

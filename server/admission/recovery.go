@@ -16,6 +16,8 @@ func checkAutoResume(spec *rpc.JobSpec) *rpc.Failure {
 		return nil
 	case spec.Allocation:
 		return invalid.Refuse(field, "--auto-resume runs a batch script again, and a job of salloc or srun has none")
+	case spec.Resources.GetReservationNotice() != nil:
+		return invalid.Refuse(field, "--auto-resume keeps a job's nodes after a failure, and --signal=R: promises to give them up")
 	case spec.NoRequeue && spec.RuleOutcome != nil && !spec.RuleOutcome.Requested.GetNoRequeue():
 		return invalid.Refuse(field, "--auto-resume runs the job again, and the site's settings made this one start as if with --no-requeue")
 	case spec.NoRequeue:

@@ -89,6 +89,8 @@ func checkKind(spec *rpc.JobSpec) *rpc.Failure {
 		return invalid.Refuse("spec.array", "an allocation cannot be an array")
 	case !spec.Allocation && spec.Container.GetName() != "" && len(spec.Container.GetImage()) == 0:
 		return invalid.Refuse("spec.container", "a script's container needs an image as well as a name, since no container outlives its job")
+	case spec.Allocation && spec.Resources.BatchFeatures != "":
+		return invalid.Refuse("spec.resources.batch_features", "--batch picks the node of a batch script, and a job of salloc or srun has none")
 	case spec.Detached && !spec.Allocation:
 		return invalid.Refuse("spec.detached", "only an allocation can be detached")
 	}
@@ -131,6 +133,9 @@ func checkDescription(spec *rpc.JobSpec) *rpc.Failure {
 		}
 	}
 	if failure := validate.Label("spec.name", spec.Name); failure != nil {
+		return failure
+	}
+	if failure := validate.Label("spec.extra", spec.Extra); failure != nil {
 		return failure
 	}
 	if failure := validate.Label("spec.submit_host", spec.SubmitHost); failure != nil {
@@ -192,6 +197,15 @@ func checkResources(r *rpc.Resources) *rpc.Failure {
 	if failure := validate.Label(in+"preferred_features", r.PreferredFeatures); failure != nil {
 		return failure
 	}
+	if failure := validate.Label(in+"batch_features", r.BatchFeatures); failure != nil {
+		return failure
+	}
+	if failure := validate.Duration(in+"reservation_notice", r.ReservationNotice); failure != nil {
+		return failure
+	}
+	if failure := checkNodeCounts(r); failure != nil {
+		return failure
+	}
 	if r.TmpDiskMb > limits.MemoryPerNode {
 		return rpc.Problem_PROBLEM_UNSATISFIABLE.Refuse(in+"tmp_disk_mb", "no node has more than %d MiB of temporary disk", limits.MemoryPerNode)
 	}
@@ -199,6 +213,19 @@ func checkResources(r *rpc.Resources) *rpc.Failure {
 		return failure
 	}
 	return checkLicenses(r.Licenses)
+}
+
+func checkNodeCounts(r *rpc.Resources) *rpc.Failure {
+	const field = "spec.resources.node_counts"
+	switch counts := r.NodeCounts; {
+	case len(counts) > limits.NodeCounts:
+		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse(field, "a job may list at most %d numbers of nodes", limits.NodeCounts)
+	case !slices.IsSorted(counts):
+		return invalid.Refuse(field, "the numbers of nodes must be in ascending order")
+	case len(counts) > 0 && r.MinNodes == 0:
+		return invalid.Refuse(field, "a list of numbers of nodes needs min_nodes and max_nodes, which bound it")
+	}
+	return nil
 }
 
 func checkGres(list []*rpc.GenericResource) *rpc.Failure {

@@ -17,7 +17,7 @@ import (
 )
 
 // anyTimeFields may be changed while a job runs.
-var anyTimeFields = []string{"name", "comment", "mail_events", "mail_user", "requeue_limits", "auto_resume", fsm.FieldTimeLimit}
+var anyTimeFields = []string{"name", "comment", "extra", "mail_events", "mail_user", "requeue_limits", "auto_resume", fsm.FieldTimeLimit}
 
 // amended returns a copy of what was asked for a job that is not running, with the request's changes.
 func amended(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {

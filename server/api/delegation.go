@@ -105,7 +105,7 @@ func checkDelegates(put *rpc.Accounts) *rpc.Failure {
 // managedFields are those of a job, besides its resources, that decide only when and where it runs. The name is not one,
 // since %x puts it into the paths of the job's files.
 var managedFields = []string{
-	"partitions", "account", "qos", "comment", "nice", "priority", "begin_time", fsm.FieldDependencies,
+	"partitions", "account", "qos", "comment", "extra", "nice", "priority", "begin_time", fsm.FieldDependencies,
 	"no_requeue", "requeue", "requeue_limits", "auto_resume", "stall_timeout", "no_kill", fieldThrottle,
 }
 

@@ -57,6 +57,9 @@ func checkNameAndTimes(_ *fsm.State, r *rpc.Reservation) *rpc.Failure {
 	if failure := validate.Time("reservation.end_time", r.GetEndTime()); failure != nil {
 		return failure
 	}
+	if failure := validate.Duration("reservation.max_start_delay", r.GetMaxStartDelay()); failure != nil {
+		return failure
+	}
 	switch {
 	case r.GetStartTime() == nil || r.GetEndTime() == nil:
 		return invalidReservation.Refuse("reservation", "a reservation needs a start and an end")
@@ -149,6 +152,8 @@ func settleNodes(view *fsm.State, r *rpc.Reservation) *rpc.Failure {
 		return failure
 	case len(names)+len(r.Licenses) == 0:
 		return invalidReservation.Refuse("reservation.nodes", "the reservation has no nodes")
+	case r.MaxStartDelay != nil && (len(names) == 0 || len(r.Cpus) > 0):
+		return invalidReservation.Refuse("reservation.max_start_delay", "MaxStartDelay lends whole nodes, and a reservation of cores or licences has none")
 	case len(r.Cpus) > 0 && r.Maintenance:
 		return invalidReservation.Refuse("reservation.cpus", "maintenance takes whole nodes, not cores")
 	}

@@ -41,7 +41,7 @@ func Readmit(view *fsm.State, spec *rpc.JobSpec, before *rpc.Resources, owner *r
 func admitTo(view *fsm.State, partition string, spec *rpc.JobSpec, before *rpc.Resources, owner *rpc.User, now int64) *rpc.Failure {
 	d, o := demandOutsidePass(view, owner, spec, partition)
 	sameNames := d.resources.ExcludedNodes == before.GetExcludedNodes() && d.resources.Constraint == before.GetConstraint() &&
-		d.resources.PreferredFeatures == before.GetPreferredFeatures()
+		d.resources.PreferredFeatures == before.GetPreferredFeatures() && d.resources.BatchFeatures == before.GetBatchFeatures()
 	if d.unknownName != nil && !sameNames {
 		return d.unknownName
 	}
@@ -166,6 +166,14 @@ func (s *shape) whyNever(offers []offer) *rpc.Failure {
 
 // shortfall says why offers, which include the required nodes, do not suffice.
 func (s *shape) shortfall(offers []offer, switches int) string {
+	if text := s.termsShortfall(offers, switches); text != "" {
+		return text
+	}
+	if s.terms != nil { // It would not fit without them either.
+		without := *s
+		without.terms = nil
+		return without.shortfall(offers, switches)
+	}
 	if text := s.blockShortfall(offers, switches); text != "" {
 		return text
 	}

@@ -35,7 +35,7 @@ func dimensionsOf(r *rpc.Resources) []dimension {
 		segment := int64(max(1, r.SegmentNodes))
 		spread = dimension{int64(r.MinNodes) / segment, func(r *rpc.Resources, segments int64) {
 			n := segments * segment
-			r.Tasks, r.MinNodes, r.MaxNodes = uint32(tasksOn(n)), uint32(n), 0
+			r.Tasks, r.MinNodes, r.MaxNodes, r.NodeCounts = uint32(tasksOn(n)), uint32(n), 0, nil
 		}, func(segments int64) string {
 			n := segments * segment
 			if r.Tasks > 0 {
@@ -104,16 +104,19 @@ func (f *Forecast) alternatives(job *fsm.Job, d *demand, o *owner) (found []alte
 			break
 		}
 	}
-	if asked.ExclusiveUser {
-		if r := try(func(r *rpc.Resources) { r.ExclusiveUser = false }); r != nil {
-			found = append(found, alternative{"Without --exclusive=user", r})
+	without := func(given bool, option string, drop func(*rpc.Resources)) {
+		if !given {
+			return
+		}
+		if r := try(drop); r != nil {
+			found = append(found, alternative{"Without " + option, r})
 		}
 	}
-	if d.exclusiveBlocks && !d.partition.ExclusiveBlocks {
-		if r := try(func(r *rpc.Resources) { r.ExclusiveBlocks = false }); r != nil {
-			found = append(found, alternative{"Without --exclusive=topo", r})
-		}
-	}
+	without(asked.Contiguous, "--contiguous", func(r *rpc.Resources) { r.Contiguous = false })
+	without(asked.SpreadSegments, "--spread-segments", func(r *rpc.Resources) { r.SpreadSegments = false })
+	without(asked.ConsolidateSegments, "--consolidate-segments", func(r *rpc.Resources) { r.ConsolidateSegments = false })
+	without(asked.ExclusiveUser, "--exclusive=user", func(r *rpc.Resources) { r.ExclusiveUser = false })
+	without(d.exclusiveBlocks && !d.partition.ExclusiveBlocks, "--exclusive=topo", func(r *rpc.Resources) { r.ExclusiveBlocks = false })
 	return found
 }
 

@@ -37,7 +37,7 @@ func (b *blocks) divide(offers []offer) (divided []*blockOffers) {
 	return divided
 }
 
-// pickInBlocks is pickConnected for a job that is bound to blocks.
+// pickInBlocks is pickInTopology for a job that is bound to blocks.
 func (s *shape) pickInBlocks(offers []offer, how search) []offer {
 	if !how.wide && how.minNodes == 1 && how.compact && len(offers) > 0 && how.metBy(offers[0].tally()) {
 		return offers[:1]
@@ -101,10 +101,7 @@ type choice struct {
 }
 
 func (s *shape) rate(offers []offer, level int, how search) choice {
-	c := choice{offers: offers}
-	for _, o := range offers {
-		c.cost += float64(o.key &^ keyOptional)
-	}
+	c := choice{offers: offers, cost: sumOfKeys(offers)}
 	if !how.compact || offers == nil {
 		return c
 	}
@@ -139,7 +136,7 @@ func (s *shape) chooseInBlocks(offers []offer, how search) []offer {
 	}
 	divided := s.site.blocks.divide(offers)
 	if s.segment > 0 {
-		return s.chooseSegments(divided, how)
+		return s.chooseSegmentsInGroup(divided, how)
 	}
 	chosen := s.chooseWithinLimit(divided, how)
 	if chosen == nil {
@@ -194,19 +191,26 @@ func (s *shape) chooseWithinLimit(divided []*blockOffers, how search) []offer {
 		return newBlockSearch(how).among(divided, 1)
 	}
 	var best choice
-	for len(divided) > 0 {
-		end := 1
-		for end < len(divided) && b.groupOf(divided[end].block, limit.group) == b.groupOf(divided[0].block, limit.group) {
-			end++
-		}
-		group := divided[:end]
+	for _, group := range b.inGroups(divided, limit.group) {
 		if how.compact {
 			begun := slices.DeleteFunc(slices.Clone(group), func(b *blockOffers) bool { return b.offers[0].key&keyWholeBlock == keyWholeBlock })
 			best = best.or(s.rate(newBlockSearch(how).among(begun, limit.blocks), 0, how))
 		}
-		best, divided = best.or(s.rate(newBlockSearch(how).among(group, limit.blocks), 0, how)), divided[end:]
+		best = best.or(s.rate(newBlockSearch(how).among(group, limit.blocks), 0, how))
 	}
 	return best.offers
+}
+
+// inGroups cuts the offers of some blocks into the groups of a size.
+func (b *blocks) inGroups(divided []*blockOffers, size int) (groups [][]*blockOffers) {
+	for len(divided) > 0 {
+		end := 1
+		for end < len(divided) && b.groupOf(divided[end].block, size) == b.groupOf(divided[0].block, size) {
+			end++
+		}
+		groups, divided = append(groups, divided[:end]), divided[end:]
+	}
+	return groups
 }
 
 // blockSearch looks for a few blocks that hold a job. It takes the blocks of required nodes, then the largest, the best
@@ -262,12 +266,7 @@ func (q *blockSearch) among(divided []*blockOffers, most int) []offer {
 	return q.extend(taken, sum, others, most-len(taken))
 }
 
-func meanKey(offers []offer) (sum float64) {
-	for _, o := range offers {
-		sum += float64(o.key &^ keyOptional)
-	}
-	return sum / float64(len(offers))
-}
+func meanKey(offers []offer) float64 { return sumOfKeys(offers) / float64(len(offers)) }
 
 // extend adds at most so many of the other blocks to those that are taken, which have this sum and are not enough.
 func (q *blockSearch) extend(taken []*branch, sum tally, others []*branch, more int) []offer {

@@ -37,14 +37,14 @@ func (t *timeline) eachBlockRow(job *fsm.Job, holdings []holding, visit func(row
 
 // blockIsTaken reports whether some job has a node's block to itself at any time from one up to another.
 func (t *timeline) blockIsTaken(node int32, from, to int64) bool {
-	return t.blocks.has(node) && t.window(t.blockRow(node), from, to, nil).CPUs < 0
+	return t.blocks.has(node) && t.window(t.blockRow(node), from, to, access{}).CPUs < 0
 }
 
 // usedInBlock returns a node of another's block of which a job cannot have all from one time up to another, if there is one.
 func (p *pass) usedInBlock(node int32, from, to int64, own *rpc.Reservation) (int32, bool) {
 	b := p.site.blocks
 	for _, other := range b.members[b.blockOf[node]] {
-		if p.time.window(other, from, to, own).CPUs < p.site.nodes[other].CPUs {
+		if p.time.window(other, from, to, access{own: own}).CPUs < p.site.nodes[other].CPUs {
 			return other, true
 		}
 	}

@@ -85,12 +85,15 @@ func (s *shape) readBlocks() *rpc.Failure {
 	const never = rpc.Problem_PROBLEM_UNSATISFIABLE
 	b := s.site.blocks
 	switch {
-	case b == nil && s.resources.SegmentNodes > 0:
+	case b == nil && (s.resources.SegmentNodes > 0 || s.resources.SpreadSegments || s.resources.ConsolidateSegments):
 		return never.Refuse(segmentField, "the job asks for segments, and the cluster has no blocks")
 	case b == nil && s.resources.ExclusiveBlocks:
 		return never.Refuse("spec.resources.exclusive_blocks", "the job asks for whole blocks, and the cluster has none")
 	case s.resources.SegmentNodes == 0:
 		return nil
+	}
+	if s.resources.ConsolidateSegments {
+		s.segmentGroup = b.largestGroup()
 	}
 	largest := 0
 	for block, members := range b.members {
@@ -135,7 +138,11 @@ func (q *request) wholeSegments(nodes int64) int64 {
 // The offers are the empty cluster's, and suffice.
 func (s *shape) settleBlockLimit(offers []offer) {
 	b := s.site.blocks
-	if b == nil || s.segment > 0 || s.maxNodes == 1 {
+	if s.segmentGroup > 0 {
+		s.settleSegmentGroup(offers)
+	}
+	// The nodes that fill a job's counts are picked first, whatever their blocks.
+	if b == nil || s.segment > 0 || s.maxNodes == 1 || s.countedNodes > 0 {
 		return
 	}
 	inBlocks := slices.DeleteFunc(slices.Clone(offers), func(o offer) bool { return !b.has(o.node) })
@@ -165,5 +172,5 @@ func (s *shape) settleBlockLimit(offers []offer) {
 		s.blockLimit = blockLimit{} // The search is not complete, and it is known to fit without a limit.
 		return
 	}
-	s.blockLimit.ranges = s.wide || s.resources.MinNodes > 0 && s.resources.MaxNodes > s.resources.MinNodes
+	s.blockLimit.ranges = !s.resources.Contiguous && (s.wide || s.resources.MinNodes > 0 && s.resources.MaxNodes > s.resources.MinNodes)
 }

@@ -5,6 +5,36 @@ import (
 	"slices"
 )
 
+// segmentsIn returns how many of the job's segments so many nodes of one block make.
+func (q *request) segmentsIn(nodes int64) int64 {
+	if q.spreadSegments {
+		return min(1, nodes/q.segment)
+	}
+	return nodes / q.segment
+}
+
+// chooseSegmentsInGroup returns the best choice in any one group of blocks, if the job is held to one.
+func (s *shape) chooseSegmentsInGroup(divided []*blockOffers, how search) []offer {
+	if s.segmentGroup == 0 {
+		return s.chooseSegments(divided, how)
+	}
+	var best choice
+	for _, group := range s.site.blocks.inGroups(divided, s.segmentGroup) {
+		best = best.or(s.rate(s.chooseSegments(group, how), 0, how))
+	}
+	return best.offers
+}
+
+// settleSegmentGroup holds a job that consolidates its segments to the smallest group of blocks that would run it if the
+// cluster were empty. The offers are the empty cluster's, and suffice in the largest.
+func (s *shape) settleSegmentGroup(offers []offer) {
+	for _, s.segmentGroup = range slices.Concat([]int{1}, s.site.blocks.groups) {
+		if s.suffice(offers, s.lastingSwitchLimit()) {
+			return
+		}
+	}
+}
+
 // chooseSegments cuts each block's offers into segments, and chooses among those as if each were one node.
 func (s *shape) chooseSegments(divided []*blockOffers, how search) []offer {
 	chosen := s.takeSegments(divided, how)
@@ -37,7 +67,7 @@ func (s *shape) takeSegments(divided []*blockOffers, how search) (chosen []offer
 	n := need{minNodes: ceilDiv(how.minNodes, s.segment), maxNodes: how.maxNodes / s.segment, tasks: how.tasks, gpus: how.gpus}
 	var required int64
 	for _, b := range divided {
-		for segment := range slices.Chunk(b.offers[:b.nodes-b.nodes%s.segment], int(s.segment)) {
+		for segment := range slices.Chunk(b.offers[:s.segmentsIn(b.nodes)*s.segment], int(s.segment)) {
 			sum, key := sumOffers(segment), segment[len(segment)-1].key
 			switch {
 			case sum.required > 0:

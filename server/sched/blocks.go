@@ -54,6 +54,9 @@ func (b *blocks) count() int {
 	return len(b.names)
 }
 
+// largestGroup returns how many blocks make the largest of the site's block sizes.
+func (b *blocks) largestGroup() int { return slices.Max(slices.Concat([]int{1}, b.groups)) }
+
 // isReal reports whether a number is that of a block, and not that of the nodes in none.
 func (b *blocks) isReal(block int32) bool { return int(block) < len(b.names) }
 

@@ -31,6 +31,14 @@ func sumOffers(offers []offer) (sum tally) {
 	return sum
 }
 
+// sumOfKeys returns what some offers cost together.
+func sumOfKeys(offers []offer) (cost float64) {
+	for _, o := range offers {
+		cost += float64(o.key &^ keyOptional)
+	}
+	return cost
+}
+
 // metBy reports whether offers add up to enough. They may still be too many nodes.
 func (n need) metBy(t tally) bool {
 	return t.nodes >= n.minNodes && t.tasks >= n.tasks && t.gpus >= n.gpus && t.required >= n.required
@@ -178,6 +186,9 @@ type search struct {
 	switches int  // the most leaves, or zero for any number
 	compact  bool // look for the lowest switch and the fewest leaves, rather than the lowest keys
 	wide     bool
+	unranked bool // any choice will do
+
+	counts []featureCount // that the job's nodes must fill
 
 	leafBudget *int // if set, how many offers the search among leaves may still try in vain
 }
@@ -185,10 +196,7 @@ type search struct {
 // pick returns the offers that the job takes, or nil. They must be sorted.
 func (s *shape) pick(offers []offer, how search) []offer {
 	if s.preference != nil {
-		preferred := slices.DeleteFunc(slices.Clone(offers), func(o offer) bool {
-			return !o.required() && (o.key&keyFailed != 0 || !s.preference.holds(s.site.Machines[o.node].Features))
-		})
-		if chosen := s.pickConnected(preferred, how); chosen != nil {
+		if chosen := s.pickPreferred(offers, how); chosen != nil {
 			return chosen
 		}
 	}
@@ -209,8 +217,16 @@ func (s *shape) pick(offers []offer, how search) []offer {
 	return s.pickAny(byNode, how.switches)
 }
 
-// pickConnected keeps to one fabric, unless that fails and the job may span them.
+// pickConnected returns offers that meet all that the job needs of its nodes together, or nil.
 func (s *shape) pickConnected(offers []offer, how search) []offer {
+	if s.terms != nil {
+		return s.pickOnTerms(offers, how)
+	}
+	return s.pickInTopology(offers, how)
+}
+
+// pickInTopology keeps to the job's blocks, and to one fabric unless that fails and the job may span them.
+func (s *shape) pickInTopology(offers []offer, how search) []offer {
 	if s.boundToBlocks() {
 		return s.pickInBlocks(offers, how)
 	}
@@ -240,5 +256,5 @@ func (s *shape) pickAny(offers []offer, switches int) []offer {
 	if s.required > 0 {
 		sortOffers(offers)
 	}
-	return s.pickConnected(offers, search{need: s.need, choose: need.choose, switches: switches})
+	return s.pickConnected(offers, search{need: s.need, choose: need.choose, switches: switches, unranked: true})
 }

@@ -96,7 +96,7 @@ func (p *pass) allowed(b *booking) bool {
 func (p *pass) isFree(pl *placement) bool {
 	return p.lackingSeats(pl.demand, pl.start, pl.end) == nil && !slices.ContainsFunc(pl.holdings, func(h holding) bool {
 		p.time.countSockets(h.node)
-		free := p.time.window(h.node, pl.start, pl.end, pl.demand.reservation)
+		free := p.time.window(h.node, pl.start, pl.end, pl.demand.access())
 		return !p.admitsToBlock(pl.demand, h.node, pl.start, pl.end) || p.otherUserOn(&pl.demand.base, h.node, pl.start, pl.end) != nil ||
 			!free.Plus(resource.Vector{Counts: resource.Indexed(resource.Socket, p.site.nodes[h.node].socketCPUs)}).Holds(h.withSockets())
 	})

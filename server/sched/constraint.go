@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/quorate/quorate/rpc/limits"
@@ -11,47 +12,94 @@ import (
 
 // constraint is a condition on a node's features: one feature, or all or any of some conditions.
 type constraint struct {
-	feature string
-	terms   []*constraint
-	either  bool
+	feature  string
+	terms    []*constraint
+	either   bool
+	matching bool // with either: all of a job's nodes must meet the same term, as in [a|b]
+	counted  bool // it stands where counts were written, which ask nothing of each node
 }
 
-// holds reports whether a node with these features meets the constraint, which may be nil.
-func (c *constraint) holds(features []string) bool {
-	if c == nil {
+// anyOption is the option of a matching OR that stands for any of them.
+const anyOption = -1
+
+// holds reports whether a node with these features meets the constraint, which may be nil, by some option of its matching OR.
+func (c *constraint) holds(features []string) bool { return c.holdsBy(anyOption, features) }
+
+// holdsBy is holds for one option.
+func (c *constraint) holdsBy(option int, features []string) bool {
+	switch {
+	case c == nil || c.counted:
 		return true
-	}
-	if c.terms == nil {
+	case c.terms == nil:
 		return slices.Contains(features, c.feature)
+	case c.matching && option != anyOption:
+		return c.terms[option].holds(features)
 	}
 	for _, term := range c.terms {
-		if term.holds(features) == c.either {
+		if term.holdsBy(option, features) == c.either {
 			return c.either
 		}
 	}
 	return !c.either
 }
 
-// constraintParser reads features joined by & (or a comma) and |, and grouped by parentheses.
-type constraintParser struct {
-	rest     string
-	features []string
+// countsUnderOr reports whether counts are one side of an OR, where they would mean nothing.
+func (c *constraint) countsUnderOr(under bool) bool {
+	if c.counted {
+		return under
+	}
+	return slices.ContainsFunc(c.terms, func(term *constraint) bool { return term.countsUnderOr(under || c.either) })
 }
 
-// parseConstraint also returns the features that the text names. An empty text gives nil.
-func parseConstraint(text string) (*constraint, []string, error) {
-	if strings.TrimSpace(text) == "" {
-		return nil, nil, nil
+// featureRequest is the whole text of a constraint, parsed.
+type featureRequest struct {
+	each     *constraint // what every node must meet; nil for an empty text
+	options  []string    // the text of each option of its matching OR, if it has one
+	counts   []countedTerm
+	features []string // that the text names
+}
+
+// countedTerm asks that so many of a job's nodes meet a constraint. No node counts for two terms.
+type countedTerm struct {
+	*constraint
+	text  string
+	nodes int64
+}
+
+// countedNodes returns how many nodes the counts ask for together.
+func (r *featureRequest) countedNodes() (nodes int64) {
+	for _, term := range r.counts {
+		nodes += term.nodes
 	}
-	if strings.ContainsAny(text, "[]*") {
-		return nil, nil, errors.New("brackets and counts are not supported; join features with & and |, and group them with parentheses")
+	return min(nodes, unbounded)
+}
+
+// constraintParser reads features joined by & (or a comma) and |, and grouped by parentheses. One term may have a count,
+// as in a*2, or be in brackets: a matching OR such as [a|b], or several counts such as [a*2&b*4].
+type constraintParser struct {
+	featureRequest
+	rest    string
+	special bool // a count or a bracket has been read
+}
+
+var errSecondBracket = errors.New("it may have one count or one pair of brackets; write several counts as [a*2&b*4]")
+
+func parseConstraint(text string) (featureRequest, error) {
+	if strings.TrimSpace(text) == "" {
+		return featureRequest{}, nil
 	}
 	p := &constraintParser{rest: text}
-	c, err := p.expression(0)
-	if err == nil && p.rest != "" {
-		err = fmt.Errorf("expected & or | before %.20q", p.rest)
+	var err error
+	p.each, err = p.expression(0)
+	switch {
+	case err != nil:
+		return featureRequest{}, err
+	case p.rest != "":
+		return featureRequest{}, fmt.Errorf("expected & or | before %.20q", p.rest)
+	case p.each.countsUnderOr(false):
+		return featureRequest{}, errors.New("a count cannot be joined by |; to count nodes of either kind, write (a|b)*2")
 	}
-	return c, p.features, err
+	return p.featureRequest, nil
 }
 
 // expression reads from left to right, as Slurm does: a|b&c is (a|b)&c.
@@ -60,7 +108,7 @@ func (p *constraintParser) expression(depth int) (*constraint, error) {
 	var chain *constraint
 	for err == nil {
 		either := p.take("|")
-		if !either && !p.take("&") && !p.take(",") {
+		if !either && !p.takeAnd() {
 			break
 		}
 		if chain == nil || chain.either != either {
@@ -77,7 +125,84 @@ func (p *constraintParser) expression(depth int) (*constraint, error) {
 	return left, err
 }
 
+// term reads a bracket, or an operand with or without a count.
 func (p *constraintParser) term(depth int) (*constraint, error) {
+	if p.take("[") {
+		if p.special {
+			return nil, errSecondBracket
+		}
+		p.special = true
+		return p.bracket(depth + 1)
+	}
+	term, err := p.countedOperand(depth)
+	switch {
+	case err != nil || term.nodes == 0:
+		return term.constraint, err
+	case p.special:
+		return nil, errSecondBracket
+	}
+	p.special, p.counts = true, []countedTerm{term}
+	return &constraint{counted: true}, nil
+}
+
+// bracket reads what follows an opening bracket.
+func (p *constraintParser) bracket(depth int) (*constraint, error) {
+	var terms []countedTerm
+	var ors, ands, counts int
+	for more := true; more; {
+		term, err := p.countedOperand(depth)
+		if err != nil {
+			return nil, err
+		}
+		terms, counts = append(terms, term), counts+int(min(term.nodes, 1))
+		switch {
+		case p.take("|"):
+			ors++
+		case p.takeAnd():
+			ands++
+		default:
+			more = false
+		}
+	}
+	switch {
+	case !p.take("]"):
+		return nil, errors.New("a bracket is not closed")
+	case counts == len(terms) && ors == 0 && counts > limits.ConstraintCounts:
+		return nil, fmt.Errorf("it has more than %d counts", limits.ConstraintCounts)
+	case counts == len(terms) && ors == 0:
+		p.counts = terms
+		return &constraint{counted: true}, nil
+	case counts+ands > 0:
+		return nil, errors.New("brackets hold either options, as in [a|b], or a count for each term, as in [a*2&b*4]")
+	case len(terms) > limits.ConstraintOptions:
+		return nil, fmt.Errorf("its brackets hold more than %d options", limits.ConstraintOptions)
+	}
+	matching := &constraint{either: true, matching: true}
+	for _, term := range terms {
+		matching.terms, p.options = append(matching.terms, term.constraint), append(p.options, term.text)
+	}
+	return matching, nil
+}
+
+// countedOperand reads an operand, and any count after it.
+func (p *constraintParser) countedOperand(depth int) (term countedTerm, err error) {
+	before := p.rest
+	term.constraint, err = p.operand(depth)
+	term.text = strings.TrimSpace(before[:len(before)-len(p.rest)])
+	if err != nil || !p.take("*") {
+		return term, err
+	}
+	rest := strings.TrimLeft(p.rest, "0123456789")
+	term.nodes, err = strconv.ParseInt(p.rest[:len(p.rest)-len(rest)], 10, 32)
+	if err != nil || term.nodes == 0 {
+		return term, fmt.Errorf("a number of nodes above zero must follow %.20q", term.text+"*")
+	}
+	p.rest = rest
+	return term, nil
+}
+
+// operand reads a feature, or an expression in parentheses.
+func (p *constraintParser) operand(depth int) (*constraint, error) {
 	if depth > limits.ConstraintDepth {
 		return nil, fmt.Errorf("it nests more than %d deep", limits.ConstraintDepth)
 	}
@@ -88,7 +213,7 @@ func (p *constraintParser) term(depth int) (*constraint, error) {
 		}
 		return inner, err
 	}
-	end := strings.IndexAny(p.rest, "&|,() \t")
+	end := strings.IndexAny(p.rest, "&|,()[]* \t")
 	switch {
 	case p.rest == "":
 		return nil, errors.New("a feature is missing at the end")
@@ -101,6 +226,8 @@ func (p *constraintParser) term(depth int) (*constraint, error) {
 	p.rest, p.features = p.rest[end:], append(p.features, feature)
 	return &constraint{feature: feature}, nil
 }
+
+func (p *constraintParser) takeAnd() bool { return p.take("&") || p.take(",") }
 
 // take skips blanks, and then the token if it comes next.
 func (p *constraintParser) take(token string) (found bool) {

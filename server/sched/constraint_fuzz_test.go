@@ -19,7 +19,7 @@ func holdsNaively(text string, has []string) bool {
 			top.value = top.value && value
 		}
 	}
-	spaced := strings.NewReplacer("(", " ( ", ")", " ) ", "|", " | ", "&", " & ", ",", " & ", "\t", " ").Replace(text)
+	spaced := strings.NewReplacer("(", " ( ", ")", " ) ", "[", " ( ", "]", " ) ", "|", " | ", "&", " & ", ",", " & ", "\t", " ").Replace(text)
 	for word := range strings.SplitSeq(spaced, " ") {
 		switch top := &stack[len(stack)-1]; word {
 		case "":
@@ -46,12 +46,19 @@ func (c *constraint) height() (height int) {
 
 // A constraint means what it says from left to right, and its tree is of bounded height.
 func FuzzConstraint(f *testing.F) {
-	for _, text := range []string{"a", "a|b&c", " (a,b) | (c&(d|a))\t", "a b", "(a", "[a*2]", strings.Repeat("a|b&", 15) + "c", strings.Repeat("(", 32) + "a" + strings.Repeat(")", 32)} {
+	for _, text := range []string{"a", "a|b&c", " (a,b) | (c&(d|a))\t", "a b", "(a", "[a*2]", "a&[(b|c)*2&d*1]", "a&[b|(c&d)]", strings.Repeat("a|b&", 15) + "c", strings.Repeat("(", 32) + "a" + strings.Repeat(")", 32)} {
 		f.Add(text, uint16(0b101))
 	}
 	f.Fuzz(func(t *testing.T, text string, chosen uint16) {
-		c, named, err := parseConstraint(text)
+		parsed, err := parseConstraint(text)
+		c, named := parsed.each, parsed.features
 		if err != nil || c == nil {
+			return
+		}
+		if parsed.counts != nil {
+			if !c.holds(named) || parsed.options != nil || slices.ContainsFunc(parsed.counts, func(term countedTerm) bool { return !term.holds(named) || term.holds(nil) }) {
+				t.Errorf("its counts are %+v", parsed.counts)
+			}
 			return
 		}
 		var has []string

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
@@ -15,9 +17,10 @@ type base struct {
 	*shape
 	supply        *supply
 	reservation   *rpc.Reservation
-	opens, closes int64   // its jobs must run between these times
-	avoided       []int32 // suspect nodes that it has failed on, and can do without
-	switches      int     // the most leaves, or zero for any number
+	notice        *durationpb.Duration // see access
+	opens, closes int64                // its jobs must run between these times
+	avoided       []int32              // suspect nodes that it has failed on, and can do without
+	switches      int                  // the most leaves, or zero for any number
 	spareUse      spareUse
 	repeats       bool // its jobs may also run in the later occurrences of its reservation
 	attracted     bool // its jobs did not ask for its reservation, and use it only if they can start at once
@@ -140,7 +143,7 @@ func (p *pass) demandOrElse(job *fsm.Job, partition string, create func(shapeSou
 func (s *site) newBase(view *fsm.State, src shapeSource) *base {
 	b := &base{
 		closes: fsm.Never, switches: int(src.resources.GetMaxSwitches()), attracted: src.attracted,
-		tenant: src.tenant, exclusiveUser: s.keepsUsersOff(src.partition, src.resources),
+		notice: fsm.BorrowsWith(src.resources), tenant: src.tenant, exclusiveUser: s.keepsUsersOff(src.partition, src.resources),
 	}
 	if name := src.resources.GetReservation(); name != "" {
 		b.reservation = view.Reservation(name)

@@ -64,6 +64,12 @@
 //   - Packing is only in the offers' keys, which put the idle nodes of the fullest blocks first (block_packing.go).
 //   - A job that takes whole blocks closes them to others through their rows of the timeline (block_exclusive.go).
 //
+// # Terms on a job's nodes as a set
+//
+// A matching OR, counts in a constraint, a list of node counts, contiguous nodes and the fewest nodes are a shape's setTerms
+// (set_terms.go, features.go, feature_counts.go, contiguous.go). Every choice of offers goes through shape.pickConnected, so
+// they hold alike for admission, starts, reserved starts, preemption and resuming.
+//
 // # Power saving
 //
 // A pass in which no node sleeps has none of this. Otherwise a job takes the readiest nodes that suffice, and if some of
@@ -74,6 +80,7 @@
 //
 //   - A reservation is an exclusion on each of its rows of the timeline, which bars all its occurrences
 //     (reservation_repeats.go). One of cores or seats keeps from others only what its own jobs leave (reservation_parts.go).
+//   - One with a max_start_delay lends its nodes to jobs that start at once, and its own jobs preempt those (reservation_borrow.go).
 //   - A magnetic reservation opens a second set of cursors for each class that may use it (reservation_magnetic.go).
 //   - If some job has exclusive_user, the pass keeps a list of who is on each node, beside the timeline (tenants.go).
 //

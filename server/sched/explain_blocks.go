@@ -11,10 +11,10 @@ import (
 // blockTerms says how the job's nodes must lie in blocks, in words that can follow "it", or returns "".
 func (s *shape) blockTerms() string {
 	switch {
-	case !s.boundToBlocks() || s.segment == 1:
+	case !s.boundToBlocks() || s.segment == 1 && !s.spreadSegments && s.segmentGroup == 0:
 		return ""
 	case s.segment > 0:
-		return fmt.Sprintf("needs segments of %d nodes, each within one block", s.segment)
+		return "needs segments " + s.segmentTerms()
 	}
 	var unless string
 	if nodes := s.nextBlockAt(s.minNodes); nodes <= s.maxNodes {
@@ -28,6 +28,21 @@ func (s *shape) blockTerms() string {
 	default:
 		return fmt.Sprintf("must lie within %d blocks of one group of %d%s", limit.blocks, limit.group, unless)
 	}
+}
+
+// segmentTerms says what the job's segments are, and how they must lie.
+func (s *shape) segmentTerms() string {
+	text := fmt.Sprintf("of %s, each within one block", count(s.segment, "node"))
+	if s.spreadSegments {
+		text += " that has no other"
+	}
+	switch {
+	case s.segmentGroup == 1:
+		text += ", and all in the same block"
+	case s.segmentGroup > 1:
+		text += fmt.Sprintf(", and all in one group of %d blocks", s.segmentGroup)
+	}
+	return text
 }
 
 // explainBlocks says what a job needs of blocks.
@@ -55,7 +70,9 @@ func (s *shape) blockShortfall(offers []offer, switches int) string {
 	divided := s.site.blocks.divide(offers)
 	var segments int64
 	for _, b := range divided {
-		segments += b.nodes / max(1, s.segment)
+		if s.segment > 0 {
+			segments += s.segmentsIn(b.nodes)
+		}
 	}
 	slices.SortStableFunc(divided, func(x, y *blockOffers) int {
 		return cmp.Or(cmp.Compare(y.required, x.required), cmp.Compare(s.partUnder(&y.branch), s.partUnder(&x.branch)))
@@ -67,8 +84,8 @@ func (s *shape) blockShortfall(offers []offer, switches int) string {
 	where := listedOf(rooms, len(divided))
 	switch wanted := int64(s.totals.Nodes) / max(1, s.segment); {
 	case s.segment > 0 && segments < wanted:
-		return fmt.Sprintf("the nodes that fit make only %d of its %s of %d nodes, with %s", segments, count(wanted, "segment"), s.segment, where)
-	case s.site.network.hasSwitches() && s.chooseInBlocks(offers, search{need: s.need, choose: need.choose}) != nil:
+		return fmt.Sprintf("the nodes that fit make only %d of its %s of %s, with %s", segments, count(wanted, "segment"), count(s.segment, "node"), where)
+	case s.site.network.hasSwitches() && s.terms == nil && s.chooseInBlocks(offers, search{need: s.need, choose: need.choose}) != nil:
 		return fmt.Sprintf("the blocks that could hold it are under switches too far apart, with %s", where)
 	}
 	return fmt.Sprintf("it %s, and those that fit are %s", s.blockTerms(), where)
@@ -208,7 +225,7 @@ func (f *Forecast) whyBlocksKeepOut(d *demand, node int32) (finding, bool) {
 // blockNeed says what the job needs of blocks, in words that can follow "needs".
 func (s *shape) blockNeed() string {
 	if s.segment > 0 {
-		return fmt.Sprintf("%s of %d nodes, each within one block", count(int64(s.totals.Nodes)/s.segment, "segment"), s.segment)
+		return fmt.Sprintf("%s %s", count(int64(s.totals.Nodes)/s.segment, "segment"), s.segmentTerms())
 	}
 	return fmt.Sprintf("%s within %s", s.wants(), count(s.limitOn(s.minNodes).blocks, "block"))
 }

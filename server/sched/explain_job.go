@@ -53,7 +53,9 @@ func (f *Forecast) ExplainJob(job *fsm.Job) *rpc.JobExplanation {
 	case !d.viable() || !admits(f.view, d.reservation, job.Owner, s.owner.Account) || s.rejected || s.Reason == rpc.JobReason_JOB_REASON_JOB_ARRAY_TASK_LIMIT:
 		say(s.Detail)
 	default:
-		say(explainRequest(d), explainBlocks(d), v.detail, f.explainSwitches(job, d))
+		say(explainRequest(d))
+		say(explainTerms(d)...)
+		say(explainBlocks(d), v.detail, f.explainSwitches(job, d), explainBorrowing(d))
 		if d.opens <= f.now {
 			say(f.explainNodes(&s)...)
 			say(f.explainRejection(job, d))
@@ -181,7 +183,7 @@ func (f *Forecast) obstacleOn(d *demand, node int32, end int64, ignored []*booki
 	if sortedHas(d.avoided, node) {
 		return plain("is", "are", "avoided, since the job failed there and no launch has succeeded there since"), true
 	}
-	if _, why := d.offer(node, p.time.window(node, p.now, end, d.reservation)); why == noObstacle {
+	if _, why := d.offer(node, p.time.window(node, p.now, end, d.access())); why == noObstacle {
 		if !p.admitsToBlock(d, node, p.now, end) {
 			return f.closedBlock(d, node, end, ignored), true
 		}
@@ -205,7 +207,7 @@ func (f *Forecast) obstacleOn(d *demand, node int32, end int64, ignored []*booki
 		}
 	}
 	for _, exclusion := range row.exclusions {
-		if !exclusion.bars(p.now, end, d.reservation) {
+		if !exclusion.bars(p.now, end, d.reservation) || d.access().borrows(&exclusion) {
 			continue
 		}
 		if exclusion.claimer != nil {

@@ -285,6 +285,8 @@ func (f *Forecast) whyNodeUnused(d *demand, v *waitCause) finding {
 	switch {
 	case d.suffice(offers, d.switches):
 		return plain("would", "would", "run into time that is reserved")
+	case d.termsInWords() != nil && d.termsShortfall(offers, d.switches) != "":
+		return plain("needs", "need", "%s", listed(d.termsInWords()))
 	case d.blockShortfall(offers, d.switches) != "":
 		return plain("needs", "need", "%s", d.blockNeed())
 	case d.metBy(sumOffers(offers)) && p.site.network.hasSwitches():

@@ -50,6 +50,9 @@ func (s *shape) describe(why obstacle, node int32, has resource.Vector, free boo
 	case notNamed:
 		return plain("is", "are", "not in the job's node list")
 	case lacksFeature:
+		if s.terms != nil && s.terms.instead != nil {
+			return plain("meets", "meet", "neither the constraint %.80q nor the preference %.80q", s.resources.Constraint, s.resources.PreferredFeatures)
+		}
 		return plain("does", "do", "not meet the constraint %.80q", s.resources.Constraint)
 	case outsideReservation:
 		return plain("is", "are", "not in reservation %s", s.resources.Reservation)
@@ -184,6 +187,9 @@ func (s *shape) wants() string {
 		nodes = count(t.Nodes, "whole node")
 	}
 	parts := []string{count(t.Cpus, "CPU")}
+	if s.overcommit {
+		parts[0] += " for " + count(t.Tasks, "task")
+	}
 	if t.Gpus > 0 {
 		parts = append(parts, count(t.Gpus, s.gpuNoun()))
 	}

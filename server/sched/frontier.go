@@ -69,6 +69,9 @@ func (p *pass) probe(src shapeSource, e extent) *demand {
 	d := b.with(src.figures)
 	d.refusal, d.least, d.lengths = b.refusal, &e, lengths{}
 	d.blockLimit = blockLimit{} // A job with more memory may need more blocks, and so be allowed them.
+	if d.segmentGroup > 0 {
+		d.segmentGroup = p.site.blocks.largestGroup()
+	}
 	if e[extentLength] != forever {
 		d.limit = max(1, nanos(e[extentLength]))
 		d.shortest = d.limit

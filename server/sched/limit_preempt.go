@@ -104,6 +104,7 @@ func (p *pass) preemptForLimit(job *fsm.Job, d *demand, o *owner) bool {
 	if len(candidates) == 0 {
 		return false
 	}
+	d = d.withoutBorrowing()
 	onNodes := map[*placement][]*victim{}
 	place := func(d *demand) *placement {
 		if end, _, ok := d.span(ready); ok && p.fits(d, p.open(d), p.now, end) {

@@ -171,10 +171,7 @@ func pickCheapest(branches []*branch, how search) (best []offer) {
 		} else {
 			chosen = how.choose(how.need, offersOf(b.leaves))
 		}
-		var cost float64
-		for _, o := range chosen {
-			cost += float64(o.key &^ keyOptional)
-		}
+		cost := sumOfKeys(chosen)
 		if chosen != nil && (best == nil || cost < lowest) {
 			best, lowest = chosen, cost
 		}

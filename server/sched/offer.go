@@ -73,7 +73,7 @@ func (s *shape) rulesOut(node int32) obstacle {
 		return outsideReservation
 	case (s.segment > 0 || s.exclusiveBlocks) && !s.site.blocks.has(node):
 		return outsideBlocks
-	case !s.constraint.holds(s.site.Machines[node].Features):
+	case !s.hasFeatures(node):
 		return lacksFeature
 	case !s.suitsShape(s.site.Machines[node]):
 		return otherShape
@@ -189,7 +189,7 @@ func (s *shape) tasksOn(n *node, p cores.Packing, count int64) int64 {
 	if s.tasksPerSocket > 0 {
 		return min(p.TasksOn(count), s.tasksPerSocket*int64(len(n.socketCPUs)))
 	}
-	return p.TasksOn(count)
+	return s.tasksOnCores(p, count)
 }
 
 // withinMemory lowers cores and GPUs to those whose memory is free. It is the inverse of memoryFor.

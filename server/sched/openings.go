@@ -50,7 +50,7 @@ func reach(o *rpc.Opening) int64 {
 func (f *Forecast) opening(machine *layout.Machine, end int64) (best *rpc.Opening) {
 	p := f.pass
 	whole := &p.site.nodes[machine.Index]
-	free := p.time.window(int32(machine.Index), p.now, end, nil)
+	free := p.time.window(int32(machine.Index), p.now, end, access{})
 	free.CPUs, free.GPUs = whole.freeOnSockets(free, 1), whole.wholeGPUs(free)
 	if !p.site.Config.GetCpus().GetShareCores() {
 		free.CPUs -= free.CPUs % whole.cpusPerCore

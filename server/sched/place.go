@@ -13,7 +13,7 @@ import (
 type placement struct {
 	demand     *demand
 	start, end int64
-	holdings   []holding // in order of node, but with those of each block together
+	holdings   []holding // in order of node, but with those of each block together and the script's first
 }
 
 // limit returns the time limit that the job gets, or zero for none.
@@ -71,7 +71,8 @@ func (p *pass) canStart(d *demand) bool {
 	}
 	nodes := p.open(d)
 	least, _, ok := d.span(p.now)
-	d.blocked = !ok || d.leastCPUs > d.supply.roomiest || d.supply.lacks(int64(d.totals.Cpus), least)
+	// A job that borrows from reservations may have more than the ceilings that others have found.
+	d.blocked = !ok || d.leastCPUs > d.supply.roomiest || d.notice == nil && d.supply.lacks(int64(d.totals.Cpus), least)
 	if d.blocked {
 		return false
 	}
@@ -82,7 +83,7 @@ func (p *pass) canStart(d *demand) bool {
 			learnt.past = starts[len(starts)-1]
 		}
 		for _, node := range nodes {
-			learnt.cpus += max(0, p.time.window(node, p.now, least, d.reservation).CPUs)
+			learnt.cpus += max(0, p.time.window(node, p.now, least, d.access()).CPUs)
 		}
 		d.supply.lower(learnt)
 	}
@@ -103,7 +104,7 @@ func (p *pass) fits(d *demand, nodes []int32, from, to int64) bool {
 
 // freeSeats returns how many seats of a licence are free for a job for a time.
 func (p *pass) freeSeats(d *demand, of seats, from, to int64) int64 {
-	return p.time.window(of.row, from, to, d.reservation).Counts.Of(resource.License(of.name))
+	return p.time.window(of.row, from, to, d.access()).Counts.Of(resource.License(of.name))
 }
 
 // lackingSeats returns a licence of which too few seats are free for a time, or nil.
@@ -122,7 +123,7 @@ func (p *pass) gather(d *demand, nodes []int32, from, to int64, rank func(o *off
 	p.looks += len(nodes)
 	offers := p.offers[:0]
 	for _, node := range p.inOpenBlocks(d, nodes, from, to) {
-		free := p.time.window(node, from, to, d.reservation)
+		free := p.time.window(node, from, to, d.access())
 		if o, why := d.offer(node, free); why == noObstacle && !p.keepsOff(d, node, from, to) {
 			offers = append(offers, o)
 			if rank != nil {
@@ -182,14 +183,17 @@ func (p *pass) place(d *demand, nodes []int32, start, end int64) *placement {
 	if p.site.blocks != nil && len(chosen) > 2 {
 		p.site.blocks.keepTogether(chosen)
 	}
+	if d.batchConstraint != nil {
+		d.putBatchNodeFirst(chosen)
+	}
 	pl := &placement{demand: d, start: start, end: end, holdings: make([]holding, len(chosen))}
 	for i, o := range chosen {
 		var wanted resource.GPUSet // the GPUs that a longer job could start on now are taken last
 		if d.leastGPUs > 0 {
-			wanted = p.time.window(o.node, p.now, longer, d.reservation).GPUs
+			wanted = p.time.window(o.node, p.now, longer, d.access()).GPUs
 		}
 		p.time.countSockets(o.node)
-		h, ok := d.holding(o, p.time.window(o.node, start, end, d.reservation), ^wanted)
+		h, ok := d.holding(o, p.time.window(o.node, start, end, d.access()), ^wanted)
 		if !ok {
 			// The offer may have counted on the sockets of more GPUs than the other nodes have left to it.
 			fewer := slices.Compact(slices.Sorted(slices.Values(append([]int32{o.node}, d.named...))))
@@ -235,7 +239,7 @@ func (p *pass) rankToStart(d *demand, packs bool) func(*offer, resource.Vector) 
 		if d.preferred != nil && !d.preferred.has(o.node) {
 			o.key |= keyOutside
 		}
-		if len(p.time.bookingStarts) == 0 || p.time.window(o.node, p.now, fsm.Never, d.reservation).CPUs == free.CPUs {
+		if len(p.time.bookingStarts) == 0 || p.time.window(o.node, p.now, fsm.Never, d.access()).CPUs == free.CPUs {
 			o.key |= 1 << keyClassShift
 		}
 		holds := min(int64(o.tasks), tasks)
@@ -256,13 +260,13 @@ func (p *pass) rankToStart(d *demand, packs bool) func(*offer, resource.Vector) 
 func (p *pass) rankToReserve(d *demand, end int64) func(*offer, resource.Vector) {
 	tasks, gpus := max(d.leastTasks, ceilDiv(d.tasks, d.minNodes)), ceilDiv(d.gpus, d.minNodes)
 	return func(o *offer, free resource.Vector) {
-		idle := p.time.window(o.node, p.now, end, d.reservation)
+		idle := p.time.window(o.node, p.now, end, d.access())
 		busy := free.CPUs - max(0, idle.CPUs)
 		part := min(int64(o.tasks), tasks)
 		partGPUs := d.gpusFor(part, min(int64(o.gpus), gpus))
 		n := &p.site.nodes[o.node]
 		cpus, packing := d.heldFor(n, part, partGPUs), d.packingOn(n)
-		o.spare = int32(min(int64(o.tasks), packing.TasksOn(busy/packing.Held)))
+		o.spare = int32(min(int64(o.tasks), d.tasksOnCores(packing, busy/packing.Held)))
 		if d.exclusive {
 			cpus, o.spare = free.CPUs, o.tasks
 		}

@@ -129,6 +129,6 @@ func (f *Forecast) wakesTooLate(d *demand, node int32, end int64) bool {
 	if !p.sleepers.has(node) {
 		return false
 	}
-	_, why := d.offer(node, p.time.window(node, p.now, p.sleepers.delay(d, end), d.reservation))
+	_, why := d.offer(node, p.time.window(node, p.now, p.sleepers.delay(d, end), d.access()))
 	return why != noObstacle
 }

@@ -34,6 +34,8 @@ type victims struct {
 	all     []*victim
 	classes []victimClass // of those that are not ending
 	exempt  []*victim     // not among them, since they have not run for long enough
+
+	borrowers []*victim // those of both that may have borrowed from a reservation
 }
 
 // preemptsAs returns the owner's quality of service if that may preempt any other, or else "".
@@ -62,13 +64,14 @@ func (p *pass) mayOutrank(d *demand, qos string) bool {
 // mayStillPreempt reports whether preempting is worth a try under a quality of service.
 func (p *pass) mayStillPreempt(d *demand, qos string) bool {
 	resumes := d.spareUse == replacesWithSpares // It may take spares, and has no claim to remember its victims by.
-	if !resumes && !p.mayOutrank(d, qos) || slices.Contains(d.cannotPreempt, qos) || d.attracted {
+	if !resumes && !p.mayOutrank(d, qos) && !p.mayReclaim(d) || slices.Contains(d.cannotPreempt, qos) || d.attracted {
 		return false
 	}
 	if !p.victims.known {
 		p.findVictims()
 	}
-	return resumes || slices.ContainsFunc(p.victims.classes, func(other victimClass) bool { return p.outranks(d, qos, other) })
+	return resumes || slices.ContainsFunc(p.victims.classes, func(other victimClass) bool { return p.outranks(d, qos, other) }) ||
+		len(p.borrowersFrom(d)) > 0
 }
 
 func (p *pass) findVictims() {
@@ -84,12 +87,19 @@ func (p *pass) findVictims() {
 			seats: p.site.seatsOf(m.job), ending: m.job.Run.Stop != nil, gone: m.at,
 		}
 		if !v.ending {
-			if v.partition == nil || p.exempts(v) {
+			if v.partition == nil {
 				continue
 			}
-			v.gone = min(m.at, p.now+fsm.Span(v.partition.GraceTime)+fsm.Span(p.site.Config.KillWait)+1)
+			notice := fsm.BorrowsWith(m.job.Shape.Resources)
+			v.gone = min(m.at, p.now+max(fsm.Span(v.partition.GraceTime), fsm.Span(notice))+fsm.Span(p.site.Config.KillWait)+1)
 			for _, h := range m.holdings {
 				v.loss += float64(h.CPUs) * (1 + time.Duration(max(0, p.now-fsm.Nanos(attempt.StartTime))).Seconds())
+			}
+			if notice != nil {
+				p.victims.borrowers = append(p.victims.borrowers, v)
+			}
+			if p.exempts(v) {
+				continue
 			}
 			if !slices.Contains(p.victims.classes, v.victimClass) {
 				p.victims.classes = append(p.victims.classes, v.victimClass)
@@ -134,6 +144,9 @@ func (p *pass) claim(job *fsm.Job, o *owner, pl *placement, chosen []*victim) {
 		if v.job.Run.Stop == nil {
 			b.kind = preempting
 		}
+		if !v.ending && slices.Contains(p.victims.exempt, v) { // It has borrowed, and others may now count on its end.
+			p.victims.all = append(p.victims.all, v)
+		}
 		v.ending, v.loss = true, 0
 		b.victims, pl.start = append(b.victims, v.job), max(pl.start, v.gone)
 		claim.Victims = append(claim.Victims, &peer.AttemptId{JobId: v.job.Id, Attempt: v.job.LastAttempt().Number})
@@ -151,6 +164,7 @@ func (p *pass) claim(job *fsm.Job, o *owner, pl *placement, chosen []*victim) {
 // is lost, and puts back each victim that the job can do without, the one with the most work to lose first. It leaves the
 // timeline as it found it.
 func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
+	d = d.withoutBorrowing()
 	var candidates []*victim
 	ready, inPool := p.now, p.inTheWayOn(d, d.pool.set)
 	for _, v := range p.victims.all {
@@ -159,6 +173,11 @@ func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 			continue // The job would have let go of its nodes by then.
 		}
 		if inTheWay && (v.ending || p.outranks(d, qos, v.victimClass) || d.spareUse == replacesWithSpares && p.hasBorrowedSpare(v)) {
+			candidates, ready = append(candidates, v), max(ready, v.gone)
+		}
+	}
+	for _, v := range p.borrowersFrom(d) {
+		if inPool(v.release) && (!p.outranks(d, qos, v.victimClass) || p.exemptUntil(v.job) > p.now) && !slices.Contains(candidates, v) {
 			candidates, ready = append(candidates, v), max(ready, v.gone)
 		}
 	}

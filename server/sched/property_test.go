@@ -54,7 +54,7 @@ func againstTwin(t *testing.T, withBlocks bool, prepare func(*trial)) (seen cove
 		if prepare != nil {
 			prepare(r)
 		}
-		for range 25 {
+		for range r.events {
 			r.happen()
 			for r.checkPass() {
 			}
@@ -72,10 +72,14 @@ func againstTwin(t *testing.T, withBlocks bool, prepare func(*trial)) (seen cove
 type coverage struct {
 	reserved, backfilled, waiting, alternatives, openings, promises int
 	severalBlocks, severalSegments, wholeBlocks, severalRequired    int
+	matching, counted, contiguous, listedCounts, overcommitted      int
 }
 
 func (c *coverage) count(b *booking) {
+	terms := cmp.Or(b.demand.terms, new(setTerms))
 	for counter, applies := range map[*int]bool{
+		&c.matching: len(terms.options) > 1, &c.counted: terms.counts != nil, &c.contiguous: terms.contiguous && len(b.holdings) > 1,
+		&c.listedCounts: len(terms.nodeCounts) > 1, &c.overcommitted: int64(b.holdings[0].tasks) > b.holdings[0].CPUs,
 		&c.severalBlocks: b.demand.blockLimit.blocks > 1, &c.wholeBlocks: b.demand.exclusiveBlocks,
 		&c.severalSegments: b.demand.segment > 1 && int64(len(b.holdings)) > b.demand.segment,
 		&c.severalRequired: b.demand.required > 1 && int64(len(b.holdings)) > b.demand.required,
@@ -93,7 +97,9 @@ type trial struct {
 	twin *twin
 	seen *coverage
 
+	events         int
 	exclusiveUsers bool
+	withTerms      bool
 	reserved       []occupancy // by advance reservations
 
 	inOrder  bool             // no job can get ahead of an earlier one
@@ -116,7 +122,7 @@ func newTrial(t *rapid.T, seen *coverage, withBlocks bool) *trial {
 		size += 2
 	}
 	w := &twin{seats: 3, partitions: map[string]uint{"a": 1<<size - 1, "b": rapid.UintRange(1, 1<<size-1).Draw(t, "b")}}
-	r := &trial{cluster: newCluster(t), t: t, twin: w, seen: seen, promised: map[uint64]int64{}}
+	r := &trial{cluster: newCluster(t), t: t, twin: w, seen: seen, events: 25, promised: map[uint64]int64{}}
 
 	wired := rapid.Bool().Draw(t, "wired")
 	var entries []string
@@ -211,6 +217,9 @@ func (r *trial) drawResources() *rpc.Resources {
 	res.ExclusiveUser = r.exclusiveUsers && oneOf(t, "exclusive user", false, false, true)
 	if r.twin.blocks.sets != nil {
 		r.drawBlockTerms(res)
+	}
+	if r.withTerms {
+		r.drawTerms(res)
 	}
 	return res
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/cores"
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 // unbounded stands for "no bound" in a count, and caps the counts that users give.
@@ -20,7 +21,10 @@ type request struct {
 	exclusive bool
 	fill      bool // it names no tasks, and has as many as its whole nodes hold
 
+	overcommit bool // all the tasks on a node share the CPUs of one
+
 	segment         int64 // how many of its nodes must share a block; zero if it has no segments
+	spreadSegments  bool
 	exclusiveBlocks bool
 
 	// What one node must hold, and may.
@@ -76,18 +80,19 @@ func contradiction(field, format string, args ...any) *rpc.Failure {
 	return rpc.Problem_PROBLEM_INVALID_VALUE.Refuse("spec.resources."+field, format, args...)
 }
 
-// newRequest refuses fields that contradict each other. The job names this many nodes.
-func newRequest(r *rpc.Resources, partition *layout.Partition, cpus *rpc.CpuConfig, required int) (request, *rpc.Failure) {
+// newRequest refuses fields that contradict each other. The job names so many nodes, and its constraint counts so many.
+func newRequest(r *rpc.Resources, partition *layout.Partition, cpus *rpc.CpuConfig, required int, counted int64) (request, *rpc.Failure) {
 	q := request{
 		need: need{
 			minNodes: capped(r.MinNodes), maxNodes: capped(cmp.Or(r.MaxNodes, r.MinNodes)),
-			tasks: capped(r.Tasks), gpus: capped(r.Gpus), required: int64(required), even: r.SpreadOverNodes,
+			tasks: capped(r.Tasks), gpus: capped(r.Gpus), required: int64(required), even: r.SpreadOverNodes || r.Overcommit,
 		},
-		wide:      r.MinNodes > 0 && r.MaxNodes > r.MinNodes && !r.FewestNodes || r.SpreadOverNodes,
+		wide:      (r.MinNodes > 0 && r.MaxNodes > r.MinNodes || r.SpreadOverNodes) && !r.FewestNodes,
 		exclusive: r.Exclusive || partition.Exclusive || r.SpecializedCores > 0,
 		mostTasks: capped(r.TasksPerNode), leastGPUs: capped(r.GpusPerNode), minCPUs: capped(r.MinCpusPerNode),
 		cpusPerTask: max(1, capped(r.CpusPerTask)), cpusPerGPU: capped(r.CpusPerGpu), gpusPerTask: capped(r.GpusPerTask),
 		gpuType: r.GpuType, segment: capped(r.SegmentNodes), exclusiveBlocks: r.ExclusiveBlocks || partition.ExclusiveBlocks,
+		spreadSegments: r.SpreadSegments, overcommit: r.Overcommit && r.Tasks|r.TasksPerNode > 0,
 	}
 	q.setMemory(r, partition)
 	q.setDefaultCPUs(r, partition)
@@ -106,8 +111,11 @@ func newRequest(r *rpc.Resources, partition *layout.Partition, cpus *rpc.CpuConf
 		}
 		q.tasks, q.tasksPerGPU, q.mostTasks = 0, perGPU, perGPU
 	}
+	if q.overcommit && q.mostTasks > limits.OvercommittedTasks {
+		return q, contradiction("tasks_per_node", "with --overcommit a node runs at most %d tasks, not %d", limits.OvercommittedTasks, q.mostTasks)
+	}
 	q.fill = q.exclusive && q.tasks == 0 && q.mostTasks == 0 && q.gpusPerTask == 0
-	if failure := q.settleNodes(); failure != nil {
+	if failure := q.settleNodes(counted); failure != nil {
 		return q, failure
 	}
 	failure := q.settleSegments()
@@ -118,6 +126,9 @@ func (q *request) setCores(r *rpc.Resources, site *rpc.CpuConfig) *rpc.Failure {
 	q.threadsPerCore, q.tasksPerCore, q.specializedCores = capped(r.ThreadsPerCore), capped(cores.TasksPerCore(r, site)), capped(r.SpecializedCores)
 	q.tasksPerSocket, q.gpusPerSocket, q.socketsPerNode = capped(r.TasksPerSocket), capped(r.GpusPerSocket), capped(r.SocketsPerNode)
 	q.cpusNearGPUs, q.spreadOverSockets, q.sharesCores = r.CpusNearGpus, r.SpreadOverSockets, site.GetShareCores()
+	if q.overcommit {
+		q.tasksPerSocket = 0
+	}
 	if q.gpusPerSocket == 0 {
 		return nil
 	}
@@ -189,6 +200,9 @@ func (q *request) settleGPUs() *rpc.Failure {
 		if q.gpus%perNode != 0 || nodes < q.minNodes || nodes > cmp.Or(q.maxNodes, unbounded) {
 			return contradiction("gpus", "%s at %d on each node do not match the number of nodes", count(q.gpus, "GPU"), perNode)
 		}
+		if q.tasks > 0 && q.tasks < nodes {
+			return contradiction("gpus", "%s at %d on each node need %s, and each of those a task", count(q.gpus, "GPU"), perNode, count(nodes, "node"))
+		}
 		q.minNodes, q.maxNodes, q.wide = nodes, nodes, false
 	}
 	if q.gpus > 0 && q.gpusPerTask > 0 {
@@ -212,11 +226,11 @@ func (q *request) settleGPUs() *rpc.Failure {
 }
 
 // settleNodes bounds the number of nodes, each of which gets at least one task, and one of any GPUs.
-func (q *request) settleNodes() *rpc.Failure {
+func (q *request) settleNodes(counted int64) *rpc.Failure {
 	if q.tasks == 0 {
 		q.mostTasks = max(1, q.mostTasks)
 		q.leastTasks = q.mostTasks
-		q.maxNodes = cmp.Or(q.maxNodes, q.gpus, max(1, q.required))
+		q.maxNodes = cmp.Or(q.maxNodes, q.gpus, max(1, q.required, counted))
 	} else {
 		q.leastTasks, q.mostTasks = 1, cmp.Or(q.mostTasks, unbounded)
 		q.maxNodes = min(cmp.Or(q.maxNodes, unbounded), q.tasks)
@@ -228,8 +242,10 @@ func (q *request) settleNodes() *rpc.Failure {
 		return contradiction("tasks", "%s at %d on each node need more than %s", count(q.tasks, "task"), q.mostTasks, count(q.maxNodes, "node"))
 	case q.required > q.maxNodes:
 		return contradiction("required_nodes", "the job names %s but can use only %d", count(q.required, "node"), q.maxNodes)
+	case counted > q.maxNodes:
+		return contradiction("constraint", "the constraint counts %s, and the job can use only %d", count(counted, "node"), q.maxNodes)
 	}
-	q.minNodes = max(q.minNodes, q.required)
+	q.minNodes = max(q.minNodes, q.required, counted)
 	if q.gpus > 0 {
 		q.maxNodes = min(q.maxNodes, q.gpus)
 		if q.minNodes > q.maxNodes {
@@ -249,9 +265,26 @@ func (q *request) tasksFor(tasks, gpus int64) int64 {
 	return max(tasks, min(gpus*q.tasksPerGPU, unbounded))
 }
 
+// tasksWithCPUs returns how many of those have CPUs of their own.
+func (q *request) tasksWithCPUs(tasks, gpus int64) int64 {
+	if q.overcommit {
+		return 1
+	}
+	return q.tasksFor(tasks, gpus)
+}
+
+// tasksOnCores returns how many tasks so many cores hold.
+func (q *request) tasksOnCores(p cores.Packing, count int64) int64 {
+	tasks := p.TasksOn(count)
+	if q.overcommit && tasks > 0 {
+		return limits.OvercommittedTasks
+	}
+	return tasks
+}
+
 // cpusFor returns the CPUs that these tasks and GPUs use on one node. They may hold more, since they get whole cores.
 func (q *request) cpusFor(tasks, gpus int64) int64 {
-	return max(q.tasksFor(tasks, gpus)*q.cpusPerTask, times(gpus, q.cpusPerGPU), q.minCPUs)
+	return max(q.tasksWithCPUs(tasks, gpus)*q.cpusPerTask, times(gpus, q.cpusPerGPU), q.minCPUs)
 }
 
 // packingOn returns how the job's tasks fill a node's cores. Where jobs may share a core, and this one can, each CPU
@@ -267,7 +300,7 @@ func (q *request) packingOn(n *node) cores.Packing {
 
 // coresFor returns the cores that these tasks and GPUs need on one node.
 func (q *request) coresFor(p cores.Packing, tasks, gpus int64) int64 {
-	return max(p.CoresFor(q.tasksFor(tasks, gpus)), p.CoresForCPUs(q.cpusFor(tasks, gpus)))
+	return max(p.CoresFor(q.tasksWithCPUs(tasks, gpus)), p.CoresForCPUs(q.cpusFor(tasks, gpus)))
 }
 
 // heldFor returns the CPUs of those cores.

@@ -88,7 +88,7 @@ func (s *site) freeFor(view *fsm.State, r *rpc.Reservation, ignoreJobs bool) nod
 	}
 	s.eachRunning(view, func(running fsm.Running, holdings []holding) {
 		own := r.Name != "" && running.Job.Shape.Resources.GetReservation() == r.Name
-		if running.End > start && !ignoreJobs && !own {
+		if running.End > start && !ignoreJobs && !own && !fsm.Lends(r, fsm.BorrowsWith(running.Job.Shape.Resources)) {
 			take(running.Job, holdings)
 		}
 	})

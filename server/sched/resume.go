@@ -205,7 +205,7 @@ func timeLeft(last *rpc.Attempt) time.Duration {
 // then keeps each as it comes free.
 func (p *pass) rankToResume(d *demand, end int64) func(*offer, resource.Vector) {
 	return func(o *offer, _ resource.Vector) {
-		if now, why := d.offer(o.node, p.time.window(o.node, p.now, end, d.reservation)); why != noObstacle || now.tasks < o.tasks {
+		if now, why := d.offer(o.node, p.time.window(o.node, p.now, end, d.access())); why != noObstacle || now.tasks < o.tasks {
 			o.key |= 1 << keyClassShift
 		}
 	}

@@ -25,6 +25,7 @@ type siteRules struct {
 	err         error
 	// tellJobsApart says that onSize may treat the jobs of one fsm.Group differently.
 	tellJobsApart, readClock bool
+	useConstraint            bool // some rule reads or sets a job's constraint
 }
 
 func compileRules(config *rpc.Config) *siteRules {
@@ -33,6 +34,8 @@ func compileRules(config *rpc.Config) *siteRules {
 	r.onSize = r.all.OnSize()
 	r.tellJobsApart = r.onSize.Reads("name", "comment", "group", "groups", "partitions", "interactive", "array", "requeue", "work_dir")
 	r.readClock = r.onSize.Reads("now")
+	r.useConstraint = r.all.Reads("constraint") ||
+		slices.ContainsFunc(config.GetSubmitRules(), func(rule *rpc.SubmitRule) bool { return rule.GetSet().GetConstraint() != "" })
 	return r
 }
 
@@ -117,7 +120,7 @@ func (d *demand) widened(check sizeCheck) *demand {
 	if !d.wide || d.refusal != nil || check(d.totals) == nil {
 		return nil
 	}
-	for nodes := d.wholeSegments(int64(d.totals.Nodes) + 1); nodes <= min(d.maxNodes, int64(len(d.pool.nodes))); nodes = d.wholeSegments(nodes + 1) {
+	for nodes := d.allowedNodes(int64(d.totals.Nodes) + 1); nodes <= min(d.maxNodes, int64(len(d.pool.nodes))); nodes = d.allowedNodes(nodes + 1) {
 		if size := d.leastOn(nodes, d.kinds); check(size) == nil {
 			wider := d.narrowable()
 			wider.minNodes, wider.totals = nodes, size

@@ -34,7 +34,10 @@ type shape struct {
 	refusal, unknownName *rpc.Failure
 
 	constraint       *constraint
-	preference       *constraint     // features that it can do without
+	batchConstraint  *constraint     // of the node that runs its script, if it has one such
+	preference       []featureOption // nodes that it can do without
+	countedNodes     int64           // that the counts of its constraint ask for
+	terms            *setTerms
 	namedTasks       map[int32]int64 // the tasks of each named node, if it gives them
 	named, failed    []int32
 	lacking          []int32 // nodes that lack a path of its jobs
@@ -43,6 +46,7 @@ type shape struct {
 	reservedCPUs     map[int32]int64 // if set, all that it may have of each node, in its reservation of cores
 	seats            []seats
 	blockLimit       blockLimit
+	segmentGroup     int // if set, its segments are all in one group of so many blocks
 
 	totals *rpc.Totals
 }
@@ -72,7 +76,7 @@ func (s *site) compile(src shapeSource, reservation *rpc.Reservation) *shape {
 		sh.within, sh.reservedCPUs = s.setOf(nodes), s.reservedCPUs(reservation)
 	}
 	// Every part is read even after a refusal, since listings show the size of a refused job too.
-	for _, read := range []func() *rpc.Failure{sh.readNodeLists, sh.readBlocks, sh.readRequest, sh.readGres, sh.readConstraint, sh.readPreference, sh.readLicenses} {
+	for _, read := range []func() *rpc.Failure{sh.readNodeLists, sh.readBlocks, sh.readFeatures, sh.readRequest, sh.readGres, sh.readLicenses} {
 		failure := read()
 		if sh.refusal == nil {
 			sh.refusal = failure
@@ -120,8 +124,11 @@ func (s *shape) readNodeLists() *rpc.Failure {
 }
 
 func (s *shape) readRequest() (failure *rpc.Failure) {
-	s.request, failure = newRequest(s.resources, s.partition, s.site.Config.GetCpus(), len(s.named))
+	s.request, failure = newRequest(s.resources, s.partition, s.site.Config.GetCpus(), len(s.named), s.countedNodes)
 	s.useMemory(s.figures.MemoryMB)
+	if failure == nil {
+		failure = s.readSetTerms()
+	}
 	if failure == nil {
 		s.addCPUsForMemory()
 		s.requireOfEachNode(s.leastTasks, s.leastGPUs)
@@ -134,27 +141,6 @@ func (s *shape) requireOfEachNode(tasks, gpus int64) {
 	s.leastTasks = max(s.leastTasks, tasks)
 	s.leastGPUs = s.gpusFor(s.leastTasks, gpus)
 	s.leastCPUs = s.cpusFor(s.leastTasks, s.leastGPUs)
-}
-
-func (s *shape) readConstraint() *rpc.Failure {
-	return s.readFeatures(&s.constraint, "spec.resources.constraint", s.resources.Constraint)
-}
-
-func (s *shape) readPreference() *rpc.Failure {
-	return s.readFeatures(&s.preference, "spec.resources.preferred_features", s.resources.PreferredFeatures)
-}
-
-func (s *shape) readFeatures(into **constraint, field, text string) *rpc.Failure {
-	const problem = rpc.Problem_PROBLEM_INVALID_FEATURE
-	parsed, features, err := parseConstraint(text)
-	if err != nil {
-		return problem.Refuse(field, "the constraint %.80q is not valid: %v", text, err)
-	}
-	*into = parsed
-	if i := slices.IndexFunc(features, func(feature string) bool { return !s.site.features[feature] }); i >= 0 {
-		s.unknownName = problem.Refuse(field, "no node has the feature %.80q%s", features[i], didYouMean(features[i], s.site.features))
-	}
-	return nil
 }
 
 func didYouMean[V any](word string, known map[string]V) string {

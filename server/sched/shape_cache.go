@@ -120,7 +120,8 @@ func (c *shapeCache) drop(s *shape) {
 // bytes is at least what a shape keeps in memory, without its pool. Its resources outlast their job here.
 func (s *shape) bytes() int {
 	const fixed, perCharacter, perNamedNode = 2048, 64, 48
-	return fixed + len(s.id.key) + 2*proto.Size(s.resources) + perCharacter*(len(s.resources.Constraint)+len(s.resources.PreferredFeatures)) +
+	perSet := 64 + len(s.site.nodes)/8
+	return fixed + len(s.id.key) + 2*proto.Size(s.resources) + perCharacter*featureText(s.resources) + perSet*len(s.preference) + s.terms.bytes(perSet) +
 		8*(len(s.excluded)+len(s.within)+len(s.listed)+cap(s.kinds)) + 4*(cap(s.named)+cap(s.failed)+cap(s.lacking)) + perNamedNode*(len(s.namedTasks)+len(s.reservedCPUs))
 }
 

@@ -39,7 +39,7 @@ func (s *shape) leastSize(offers []offer) *rpc.Totals {
 	nodes := max(s.minNodes,
 		fewestNodes(offers, s.tasks, func(o offer) int32 { return o.tasks }),
 		fewestNodes(offers, s.gpus, func(o offer) int32 { return o.gpus }))
-	return s.leastOn(s.wholeSegments(nodes), s.kinds)
+	return s.leastOn(s.allowedNodes(nodes), s.kinds)
 }
 
 // kindsOfNode returns one node of each size in the shape's pool.

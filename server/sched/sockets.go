@@ -76,7 +76,7 @@ type split struct {
 func (s *shape) newSplit(index int32, free resource.Vector, tasks, gpus int64, preferred resource.GPUSet) (split, bool) {
 	n := &s.site.nodes[index]
 	numbers := make([]int64, 2*len(n.socketCPUs))
-	sp := split{shape: s, node: n, nodeTasks: s.tasksFor(tasks, gpus), packing: s.packingOn(n), free: numbers[:len(n.socketCPUs)], taken: numbers[len(n.socketCPUs):]}
+	sp := split{shape: s, node: n, nodeTasks: s.tasksWithCPUs(tasks, gpus), packing: s.packingOn(n), free: numbers[:len(n.socketCPUs)], taken: numbers[len(n.socketCPUs):]}
 	for socket := range sp.free {
 		sp.free[socket] = n.freeOnSocket(socket, free) / sp.packing.Held
 	}

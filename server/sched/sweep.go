@@ -14,6 +14,7 @@ type sweep struct {
 	seen    []int32     // the nodes that have made an offer
 	fabrics []tally     // by top switch
 	blocks  []tally     // by block, for a job that is bound to blocks
+	terms   termSums    // for a job that has setTerms
 	enough  int         // fabrics whose sum meets the need
 
 	// The last answer of admitsToBlock, which holds for the next nodes of that block at that time.
@@ -99,6 +100,9 @@ func (s *sweep) begin(d *demand) {
 	s.fabrics = slices.Grow(s.fabrics[:0], size)[:size]
 	clear(s.fabrics)
 	s.blocks, s.asked = s.blocks[:0], blockAt{block: -1}
+	if d.terms != nil {
+		s.terms.begin(d.terms)
+	}
 	if d.boundToBlocks() {
 		s.blocks = append(s.blocks, make([]tally, site.blocks.count()+1)...)
 	}
@@ -117,7 +121,7 @@ func (p *pass) look(d *demand, node int32, from, to int64, passed int32) {
 	s := &p.sweep
 	swept := &s.nodes[node]
 	var now tally
-	if o, why := d.offer(node, p.time.window(node, from, to, d.reservation)); why == noObstacle && !p.keepsOff(d, node, from, to) {
+	if o, why := d.offer(node, p.time.window(node, from, to, d.access())); why == noObstacle && !p.keepsOff(d, node, from, to) {
 		now = o.tally()
 	}
 	if p.site.blocks != nil && now.nodes > 0 {
@@ -149,6 +153,9 @@ func (p *pass) look(d *demand, node int32, from, to int64, passed int32) {
 		inBlock := &s.blocks[p.site.blocks.blockOf[node]]
 		*inBlock = inBlock.minus(swept.tally).plus(now)
 	}
+	if d.terms != nil {
+		s.terms.add(d.terms, node, now.minus(swept.tally))
+	}
 	swept.tally, swept.freed = now, max(swept.freed, passed)
 }
 
@@ -171,13 +178,16 @@ func (p *pass) try(d *demand, start, end int64) *placement {
 
 // hopeful reports whether the sums are enough, in some fabric and in as few blocks as the job may have.
 func (s *sweep) hopeful(d *demand) bool {
-	if s.enough == 0 || len(s.blocks) == 0 {
-		return s.enough > 0
+	if s.enough == 0 || d.terms != nil && !s.mayMeetTerms(d) {
+		return false
+	}
+	if len(s.blocks) == 0 {
+		return true
 	}
 	if d.segment > 0 {
 		return s.makeSegments(d)
 	}
-	if s.withinLimit(d, d.need) {
+	if s.withinLimit(d, d.need) || d.terms != nil && d.terms.nodeCounts != nil { // A larger number may bring more blocks.
 		return true
 	}
 	more := d.need
@@ -193,7 +203,7 @@ func (s *sweep) hopeful(d *demand) bool {
 func (s *sweep) makeSegments(d *demand) bool {
 	var nodes int64
 	for _, sum := range s.blocks {
-		inSegments := sum.nodes - sum.nodes%d.segment
+		inSegments := d.segmentsIn(sum.nodes) * d.segment
 		if inSegments < sum.required {
 			return false
 		}

@@ -216,13 +216,13 @@ func (r *row) unused(from, to int64) resource.Vector {
 	return free
 }
 
-// window returns what a job may use of a row from one time up to another. The job may be in an advance
-// reservation.
-func (t *timeline) window(index int32, from, to int64, own *rpc.Reservation) resource.Vector {
+// window returns what a job may use of a row from one time up to another.
+func (t *timeline) window(index int32, from, to int64, a access) resource.Vector {
 	r := &t.rows[index]
 	if !r.dips && r.exclusions == nil {
 		return r.steps[r.stepAt(from)].free
 	}
+	own := a.own
 	var free resource.Vector
 	if t.hasParts && r.exclusions != nil {
 		free = t.unusedBesideParts(r, from, to, own)
@@ -231,7 +231,7 @@ func (t *timeline) window(index int32, from, to int64, own *rpc.Reservation) res
 	}
 	unclaimed, claimed := free, false
 	for i := range r.exclusions {
-		if f := &r.exclusions[i]; f.part == nil && f.bars(from, to, own) {
+		if f := &r.exclusions[i]; f.part == nil && f.bars(from, to, own) && (from > t.now || !a.borrows(f)) {
 			free, claimed = free.Minus(f.Vector), true
 		}
 	}

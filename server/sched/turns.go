@@ -81,8 +81,8 @@ func (s *site) costOf(c *queuedClass) int {
 	if c.ListedNodes == 1 && r.RequiredNodes != "" && max(r.MinNodes, r.MaxNodes, r.Tasks, r.Gpus) <= 1 {
 		nodes = 1 // as in a check of each node by a job of its own
 	}
-	text := len(r.GetRequiredNodes()) + len(r.GetExcludedNodes())
-	features := len(r.GetConstraint()) + len(r.GetPreferredFeatures())
+	text := len(r.GetNodeCounts()) + len(r.GetRequiredNodes()) + len(r.GetExcludedNodes())
+	features := featureText(r)
 	return classCost + len(s.nodes)/128 + c.ListedNodes + text + 16*features + nodes*(bits.Len(uint(c.groups))+features/16)
 }
 

@@ -93,14 +93,26 @@ func (w *twin) suitsBlocks(r *rpc.Resources, partition string, set uint, rooms [
 		return false
 	}
 	if r.SegmentNodes == 0 {
-		return b.within(set, w.limitOf(r, partition))
+		return hasCounts(r) || b.within(set, w.limitOf(r, partition))
 	}
+	if !b.makesSegments(r, set) {
+		return false
+	}
+	if !r.ConsolidateSegments {
+		return true
+	}
+	group := w.segmentGroupOf(r, partition)
+	return group > 0 && b.spans(set, group) == 1
+}
+
+// makesSegments reports whether a set of nodes is whole segments of a job.
+func (b *twinBlocks) makesSegments(r *rpc.Resources, set uint) bool {
 	for _, block := range b.sets {
-		if bits.OnesCount(set&block)%int(r.SegmentNodes) != 0 {
+		if nodes := uint32(bits.OnesCount(set & block)); nodes%r.SegmentNodes != 0 || r.SpreadSegments && nodes > r.SegmentNodes {
 			return false
 		}
 	}
-	return true
+	return set&^b.around(set) == 0
 }
 
 // limitOf works out a job's limit from every set of nodes on which it could run in the empty cluster.

@@ -9,6 +9,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/resource"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 // twin is the scheduler's naive twin. It keeps a plain list of who holds what and when, and tries every
@@ -158,7 +159,7 @@ func (w *twin) tasksIn(r *rpc.Resources, node int, free room) (tasks int64) {
 			gpus++
 		}
 	}
-	if gpus < r.GpusPerNode || r.Exclusive && free.cpus < int64(n.Cpus) || r.Constraint != "" && r.Constraint != n.feature {
+	if gpus < r.GpusPerNode || r.Exclusive && free.cpus < int64(n.Cpus) || !n.mayHave(r) {
 		return 0
 	}
 	if free.keptByUser || r.ExclusiveUser && free.otherUser {
@@ -169,6 +170,9 @@ func (w *twin) tasksIn(r *rpc.Resources, node int, free room) (tasks int64) {
 		if cpus > free.cpus || int64(r.GetMemoryPerNodeMb())+cpus*int64(r.GetMemoryPerCpuMb()) > free.memory {
 			return tasks
 		}
+		if r.Overcommit {
+			return limits.OvercommittedTasks
+		}
 	}
 }
 
@@ -177,10 +181,10 @@ func (w *twin) suits(r *rpc.Resources, partition string, set uint, rooms []room)
 	return w.hasRoom(r, partition, set, rooms) && w.connects(r, set) && w.suitsBlocks(r, partition, set, rooms)
 }
 
-// hasRoom is suits without regard to switches and blocks.
+// hasRoom is suits without regard to switches, blocks and the terms of meetsTerms.
 func (w *twin) hasRoom(r *rpc.Resources, partition string, set uint, rooms []room) bool {
 	size := uint32(bits.OnesCount(set))
-	if set&^w.partitions[partition] != 0 || set&w.drained != 0 || size > r.Tasks || r.MinNodes != 0 && size != r.MinNodes {
+	if set&^w.partitions[partition] != 0 || set&w.drained != 0 || size > r.Tasks || !allowsSize(r, size) {
 		return false
 	}
 	var tasks int64
@@ -203,7 +207,7 @@ func (w *twin) hasRoom(r *rpc.Resources, partition string, set uint, rooms []roo
 // names reports whether a list that the twin has made, of nodes with one digit each, has a node.
 func names(list string, node int) bool { return strings.ContainsRune(list, rune('0'+node)) }
 
-// connects reports whether the switches let a job run on a set of nodes.
+// connects reports whether the switches and its own terms let a job run on a set of nodes.
 func (w *twin) connects(r *rpc.Resources, set uint) bool {
 	var leaves, fabrics uint
 	for node, n := range w.nodes {
@@ -211,7 +215,7 @@ func (w *twin) connects(r *rpc.Resources, set uint) bool {
 			leaves, fabrics = leaves|1<<n.leaf, fabrics|1<<n.fabric
 		}
 	}
-	return bits.OnesCount(fabrics) == 1 && (r.MaxSwitches == 0 || bits.OnesCount(leaves) <= int(r.MaxSwitches))
+	return w.meetsTerms(r, set) && bits.OnesCount(fabrics) == 1 && (r.MaxSwitches == 0 || bits.OnesCount(leaves) <= int(r.MaxSwitches))
 }
 
 // fits reports whether a job could start at a time on any set of a partition's nodes.

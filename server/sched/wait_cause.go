@@ -180,7 +180,7 @@ func (f *Forecast) barrier(d *demand, v *waitCause, end int64) *rpc.Reservation 
 	var barred []int32
 	for _, node := range d.pool.nodes {
 		for _, exclusion := range p.time.rows[node].exclusions {
-			if exclusion.reservation != nil && exclusion.part == nil && exclusion.bars(p.now, end, d.reservation) {
+			if exclusion.reservation != nil && exclusion.part == nil && exclusion.bars(p.now, end, d.reservation) && !d.access().borrows(&exclusion) {
 				barred, barrier = append(barred, node), exclusion.reservation
 			}
 		}

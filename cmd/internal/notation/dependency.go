@@ -37,6 +37,9 @@ func ParseDependencies(s string) (*rpc.Dependencies, error) {
 		if term[0] < '0' || term[0] > '9' {
 			var name string
 			name, term, _ = strings.Cut(term, ":")
+			if name == "afterburstbuffer" { // Without burst buffers, nothing is left to wait for once the job has ended.
+				name = "afterany"
+			}
 			kind = rpc.DependencyKind(slices.Index(dependencyKinds[:], name))
 			if kind <= 0 || name == "singleton" {
 				return nil, fmt.Errorf("%.40q is not one of %s", name, strings.Join(dependencyKinds[1:], ", "))

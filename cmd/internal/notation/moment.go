@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // A Moment is a point in time as a user writes it, such as 16:00 or now+2hours. Which instant it means depends
@@ -77,7 +78,7 @@ func ParseMoment(s string) (*Moment, error) {
 		m, ok = parseDateAndTime(text)
 	}
 	if !ok {
-		return nil, fmt.Errorf("%.40q is not a time such as 16:00, tomorrow, now+2hours or 2030-01-02T03:04", s)
+		return nil, fmt.Errorf("%.40q is not a time such as 16:00, noon tomorrow, now+2hours or 2030-01-02T03:04", s)
 	}
 	return &m, nil
 }
@@ -94,15 +95,16 @@ func ParseTime(s string, now time.Time) (time.Time, error) {
 // ParsePast is ParseTime for looking back: a time of day means today's, and a date with no year means its
 // last occurrence.
 func ParsePast(s string, now time.Time) (time.Time, error) {
-	text := strings.ToUpper(strings.TrimSpace(s))
-	if _, ok := parseTimeOfDay(text); ok {
-		return ParseTime(s, midnight(now))
+	m, err := ParseMoment(s)
+	switch {
+	case err != nil:
+		return now, err
+	case m.Kind == NextTimeOfDay:
+		return m.Resolve(midnight(now)), nil
+	case m.Kind == NextDayOfYear:
+		return m.Resolve(now.AddDate(-1, 0, 1)), nil
 	}
-	date, _, _ := strings.Cut(text, "-")
-	if _, ok := parseAny(date, "1/2", "1.2", "0102"); ok && strings.Count(text, "-") < 2 {
-		return ParseTime(s, now.AddDate(-1, 0, 1))
-	}
-	return ParseTime(s, now)
+	return m.Resolve(now), nil
 }
 
 // parseOffset reads what follows NOW.
@@ -121,7 +123,7 @@ func parseOffset(s string) (time.Duration, bool) {
 	return time.Duration(count) * scale, true
 }
 
-// parseDateAndTime reads a date, a time of day, or a date and then a time of day.
+// parseDateAndTime reads a date, a time of day, or both.
 func parseDateAndTime(s string) (Moment, bool) {
 	if clock, ok := parseTimeOfDay(s); ok {
 		return Moment{Kind: NextTimeOfDay, Wall: clock}, true
@@ -129,12 +131,27 @@ func parseDateAndTime(s string) (Moment, bool) {
 	if m, ok := parseDate(s); ok {
 		return m, true
 	}
-	for i := range min(len(s), len("2006-01-02T")) {
-		if strings.IndexByte("T- ", s[i]) < 0 {
-			continue
+	for i := 1; i < min(len(s), len("03:04:05 PM 2006-01-02")); i++ {
+		// A word needs nothing between it and the other part.
+		if unicode.IsLetter(rune(s[i-1])) || unicode.IsLetter(rune(s[i])) {
+			if m, ok := parseBoth(s[:i], s[i:]); ok {
+				return m, true
+			}
 		}
-		m, isDate := parseDate(s[:i])
-		clock, isClock := parseTimeOfDay(s[i+1:])
+		if strings.IndexByte("T- \t", s[i]) >= 0 {
+			if m, ok := parseBoth(s[:i], strings.TrimSpace(s[i+1:])); ok {
+				return m, true
+			}
+		}
+	}
+	return Moment{}, false
+}
+
+// parseBoth reads a date and a time of day, in either order.
+func parseBoth(first, second string) (Moment, bool) {
+	for _, parts := range [][2]string{{first, second}, {second, first}} {
+		m, isDate := parseDate(parts[0])
+		clock, isClock := parseTimeOfDay(parts[1])
 		if isDate && isClock {
 			m.Wall = m.Wall.Add(clock.Sub(midnight(clock)))
 			return m, true

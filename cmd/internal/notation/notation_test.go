@@ -51,13 +51,28 @@ func TestTimes(t *testing.T) {
 		"tomorrow": "2026-12-26T00:00:00", "midnight": "2026-12-26T00:00:00", "teatime": "2026-12-25T16:00:00",
 		"2030-01-02": "2030-01-02T00:00:00", "2030-01-02T03:04:05": "2030-01-02T03:04:05", "2030-01-02 03:04": "2030-01-02T03:04:00",
 		"01/02": "2027-01-02T00:00:00", "12/30/27-08:00": "2027-12-30T08:00:00", "010230": "2030-01-02T00:00:00",
+		"noon tomorrow": "2026-12-26T12:00:00", "tomorrow noon": "2026-12-26T12:00:00", "tomorrowteatime": "2026-12-26T16:00:00",
+		"16:00-tomorrow": "2026-12-26T16:00:00", "fika  today": "2026-12-25T15:00:00", "elevenses": "2026-12-26T11:00:00",
+		"12/31/30 4pm": "2030-12-31T16:00:00", "4:00:05 PM 2030-12-31": "2030-12-31T16:00:05", "midnight 01/02": "2027-01-02T00:00:00",
+		"noon noon": refused, "today tomorrow": refused, "01/0216:00": refused,
 		"now+1h": refused, "now5": refused, "now+": refused, "bogus": refused, "2030-02-30": refused, "25:00": refused,
 		"now+99999999999days": refused, "": refused,
+	})
+	checkAll(t, func(s string) (time.Time, error) { return ParsePast(s, now) }, styled(""), map[string]string{
+		"9:30": "2026-12-25T09:30:00", "12/26": "2025-12-26T00:00:00", "12/25-08:00": "2026-12-25T08:00:00", "noon 12/31": "2025-12-31T12:00:00",
 	})
 	checkAll(t, parse, styled("relative"), map[string]string{
 		"16:00": "16:00:00", "9:30": "Tomorr 09:30", "now-1day": "Ystday 15:33", "now+3days": "Mon 15:33", "2030-01-02": " 2 Jan 2030",
 	})
 	checkAll(t, parse, styled("%s %a"), map[string]string{"now": fmt.Sprint(now.Unix(), " Fri")})
+}
+
+func TestNodeCounts(t *testing.T) {
+	checkAll(t, ParseNodeCounts, func(c NodeCounts) string { return fmt.Sprint(c) }, map[string]string{
+		"2": "{2 0 []}", "2-4": "{2 4 []}", "1k-1m": "{1024 1048576 []}", "8,1,2,2": "{1 8 [1 2 8]}", "2-9:2": "{2 8 [2 4 6 8]}",
+		"1,2,3": "{1 3 []}", "1-3,8": "{1 8 [1 2 3 8]}", "4,4": "{4 4 []}",
+		"": refused, "1,": refused, "4:2": refused, "2-4:0": refused, "4-2:1": refused, "1-2-3": refused, "9999m": refused, "1-9000:2": refused,
+	})
 }
 
 func TestArrays(t *testing.T) {
@@ -92,6 +107,7 @@ func TestDependencies(t *testing.T) {
 		"after:93+5":                 "after:93+5(unfulfilled)",
 		"AFTEROK:93:94_0":            "afterok:93(unfulfilled),afterok:94_0(unfulfilled)",
 		"afterok:1,2":                "afterok:1(unfulfilled),afterok:2(unfulfilled)",
+		"afterburstbuffer:93":        "afterany:93(unfulfilled)",
 		"aftercorr:94":               "aftercorr:94_*(unfulfilled)",
 		"afterok:1?singleton":        "afterok:1(unfulfilled)?singleton(unfulfilled)",
 		"afterok:":                   refused,

@@ -26,14 +26,17 @@ func ParseNice(s string) (int32, error) {
 	return int32(n), nil
 }
 
-// ParseWarning reads [B:]SIGNAL[@SECONDS]: the signal that announces a job's end, and how long before.
-func ParseWarning(s string) (*rpc.WarningSignal, error) {
+// ParseWarning reads the value of --signal, and reports whether that lets the job borrow from reservations.
+func ParseWarning(s string) (warning *rpc.WarningSignal, borrows bool, err error) {
 	signal := &rpc.Signal{}
-	if flags, rest, flagged := strings.Cut(s, ":"); flagged {
-		if !strings.EqualFold(flags, "B") {
-			return nil, errors.New("only B: may come before the signal")
+	if flags, rest, flagged := strings.Cut(strings.ToUpper(s), ":"); flagged {
+		if !slices.Contains([]string{"B", "R", "BR", "RB"}, flags) {
+			return nil, false, errors.New("only B:, R: or BR: may come before the signal")
 		}
-		s, signal.Target = rest, rpc.SignalTarget_SIGNAL_TARGET_SCRIPT
+		if strings.Contains(flags, "B") {
+			signal.Target = rpc.SignalTarget_SIGNAL_TARGET_SCRIPT
+		}
+		s, borrows = rest, strings.Contains(flags, "R")
 	}
 	name, lead, timed := strings.Cut(s, "@")
 	if !timed {
@@ -41,10 +44,10 @@ func ParseWarning(s string) (*rpc.WarningSignal, error) {
 	}
 	seconds, err := strconv.ParseUint(lead, 10, 16)
 	if err != nil {
-		return nil, fmt.Errorf("%.40q is not a number of seconds up to 65535", lead)
+		return nil, false, fmt.Errorf("%.40q is not a number of seconds up to 65535", lead)
 	}
 	signal.Number, err = ParseSignal(name)
-	return &rpc.WarningSignal{Signal: signal, Lead: durationpb.New(time.Duration(seconds) * time.Second)}, err
+	return &rpc.WarningSignal{Signal: signal, Lead: durationpb.New(time.Duration(seconds) * time.Second)}, borrows, err
 }
 
 // RequeueCauses are the names of the causes of a requeue, in the order of the fields of rpc.RequeueLimits.

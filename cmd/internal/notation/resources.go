@@ -107,6 +107,9 @@ func (g *Gres) add(name, s string) error {
 
 // ParseLicenses reads a list of NAME or NAME:COUNT.
 func ParseLicenses(s string) ([]*rpc.License, error) {
+	if strings.Contains(s, "|") {
+		return nil, fmt.Errorf("%.40q: a choice of licences with | is not supported; a job holds all that it names", s)
+	}
 	var items []string
 	if err := getopt.List(&items)(s); err != nil {
 		return nil, err

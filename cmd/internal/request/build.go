@@ -14,7 +14,7 @@ import (
 // Build checks the options against one another and returns the request that submits the job. Each warning is a
 // sentence that says how the job differs from what was asked for. Warnings may come with an error.
 //
-// The error is ErrMemoryConflict, a *NodeListError, a refusal that rpc.FailureOf recognises, or plain text.
+// The error is ErrMemoryConflict, a *NodeListError, a *GPUError, a refusal that rpc.FailureOf recognises, or plain text.
 func Build(o *Options, origin *Origin) (request *rpc.SubmitJobRequest, warnings []string, err error) {
 	spec := proto.CloneOf(&o.Spec)
 	spec.Resources = proto.CloneOf(&o.Resources)
@@ -37,6 +37,9 @@ func Build(o *Options, origin *Origin) (request *rpc.SubmitJobRequest, warnings 
 	}
 	warnings = append(resolveCores(o, spec.Resources), fitNodesToTasks(spec.Resources)...)
 	if err := checkNodeList(spec.Resources); err != nil {
+		return nil, warnings, err
+	}
+	if err := checkGPUCounts(o, spec.Resources); err != nil {
 		return nil, warnings, err
 	}
 	applyOrigin(o, origin, spec)

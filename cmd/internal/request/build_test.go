@@ -46,8 +46,8 @@ func testOptions() *Options {
 		Deadline:       &notation.Moment{Kind: notation.FromNow, Offset: 48 * time.Hour},
 		Memory:         Memory{PerGPU: new(uint64(100))},
 		FallbackMemory: Memory{PerNode: new(uint64(5))},
-		GPUs:           notation.GPUs{Type: "a100", Count: 2, Given: true},
-		TasksPerGPU:    2,
+		GPUs:           notation.GPUs{Type: "a100", Count: 4, Given: true},
+		TasksPerGPU:    1,
 		Distribution:   notation.Distribution{Text: "cyclic", Nodes: notation.Cyclic},
 		Export:         Export{Base: LoginEnvironment, Variables: []string{"B", "C=3", "D"}, Text: "B,C=3,D"},
 		Propagate:      Propagate{Only: true, Names: []string{"NOFILE", "STACK"}},
@@ -56,14 +56,14 @@ func testOptions() *Options {
 
 const wantOfTestOptions = `
 	script: "#!/bin/sh\n" hold: true
-	environment: ["B=2", "C=3", "SLURM_DISTRIBUTION=cyclic", "SLURM_NTASKS_PER_GPU=2", "SLURM_EXPORT_ENV=B,C=3,D"]
+	environment: ["B=2", "C=3", "SLURM_DISTRIBUTION=cyclic", "SLURM_NTASKS_PER_GPU=1", "SLURM_EXPORT_ENV=B,C=3,D"]
 	spec {
 		name: "job.sh" command: "job.sh" arguments: "x" login_environment: true
 		work_dir: "/home/ann/../run" submit_dir: "/home/ann" submit_host: "login1" submit_line: "qsub job.sh" umask: 027
 		resource_limits {name: "NOFILE" soft: 64}
 		dependencies {conditions {kind: DEPENDENCY_KIND_SINGLETON} cancel_if_never: true}
 		begin_time {seconds: 1893679200} # 2030-01-03T16:00+02:00
-		resources {min_nodes: 4 tasks: 4 gpus: 2 tasks_per_gpu: 2 gpu_type: "a100" memory_per_gpu_mb: 100 deadline {seconds: 1893769200}}
+		resources {min_nodes: 4 tasks: 4 gpus: 4 tasks_per_gpu: 1 gpu_type: "a100" memory_per_gpu_mb: 100 deadline {seconds: 1893769200}}
 	}`
 
 func expect(t *testing.T, o *Options, origin *Origin, text string, wantWarnings ...string) *rpc.SubmitJobRequest {

@@ -59,6 +59,21 @@ func ParseExport(s string) (Export, error) {
 	return e, nil
 }
 
+// ParseVariables reads entries of NAME=value that NUL bytes separate, as env -0 writes them. The result is not nil.
+func ParseVariables(text string) ([]string, error) {
+	entries := []string{}
+	for i, entry := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\x00") {
+		if strings.TrimSpace(entry) == "" {
+			continue
+		}
+		if strings.IndexByte(entry, '=') < 1 {
+			return nil, fmt.Errorf("entry %d is not NAME=value; NUL bytes separate the entries", i+1)
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
+
 // splitQuoted splits at commas, but not within quotes that open an item or its value, and removes
 // those quotes.
 func splitQuoted(s string) ([]string, error) {
@@ -94,11 +109,19 @@ func environment(o *Options, origin *Origin, defaults [][2]string) [][]byte {
 	}
 	_, holdsGPUs := origin.lookup("SLURM_JOB_GPUS")
 	_, inJob := origin.lookup("SLURM_JOB_ID")
+	stale := func(name string) bool {
+		return describesJob(name) || slices.Contains(remoteVariables[:], name) || holdsGPUs && slices.Contains(gpuVariables[:], name) ||
+			inJob && hasPrefix(name, bindingVariables[:]) || name == "SLURM_HINT" // The job's steps inherit what has come of that.
+	}
 	for _, entry := range origin.Environment {
 		name, _, valid := strings.Cut(entry, "=")
-		stale := describesJob(name) || slices.Contains(remoteVariables[:], name) || holdsGPUs && slices.Contains(gpuVariables[:], name) ||
-			inJob && hasPrefix(name, bindingVariables[:]) || name == "SLURM_HINT" // The job's steps inherit what has come of that.
-		if valid && name != "" && !stale && (o.Export.Base == OriginEnvironment || strings.HasPrefix(name, "SLURM_") || name == "QUORATE_SOCKET") {
+		exported := o.ExportFile == nil && (o.Export.Base == OriginEnvironment || strings.HasPrefix(name, "SLURM_"))
+		if valid && name != "" && !stale(name) && (exported || name == "QUORATE_SOCKET") {
+			set(name, entry)
+		}
+	}
+	for _, entry := range o.ExportFile {
+		if name, _, _ := strings.Cut(entry, "="); !stale(name) { // The file may well have been written by env -0.
 			set(name, entry)
 		}
 	}
@@ -134,7 +157,7 @@ var jobVariables = [...]string{
 }
 
 // bindingVariables are such beginnings too, but outside a job they are the user's own settings.
-var bindingVariables = [...]string{"CPU_BIND", "GPU_BIND", "MEM_BIND"}
+var bindingVariables = [...]string{"CPU_BIND", "GPU_BIND", "MEM_BIND", "OVERCOMMIT"}
 
 var otherJobVariables = [...]string{
 	"SLURMD_NODENAME", "QUORATE_FIRST_NODE", containerspec.JobVariable, containerspec.WorkDirVariable, "PMI_FD", "PMI_RANK", "PMI_SIZE", "PMI_JOBID",

@@ -47,8 +47,10 @@ type Options struct {
 	GPUBinding                        *peer.GpuBinding
 	MemoryBindingText, GPUBindingText string
 
-	Export    Export
-	Propagate Propagate
+	Export Export
+	// ExportFile, unless it is nil, takes the place of the origin's environment. Each entry is NAME=value.
+	ExportFile []string
+	Propagate  Propagate
 }
 
 // Script is what a batch job runs.

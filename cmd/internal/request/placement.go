@@ -117,6 +117,9 @@ func stepDefaults(o *Options, rankNodes []string) (variables [][2]string, err er
 	add("SLURM_MEM_BIND", o.MemoryBindingText)
 	add("SLURM_GPU_BIND", o.GPUBindingText)
 	add("SLURM_NTASKS_PER_GPU", fmt.Sprint(o.TasksPerGPU))
+	if o.Resources.Overcommit {
+		add("SLURM_OVERCOMMIT", "1")
+	}
 	return variables, nil
 }
 

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
-	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
 )
@@ -36,54 +34,6 @@ func resolveMemory(o *Options, res *rpc.Resources) error {
 		default:
 			res.Memory = &rpc.Resources_MemoryPerGpuMb{MemoryPerGpuMb: *mib}
 		}
-	}
-	return nil
-}
-
-func resolveGPUs(o *Options, res *rpc.Resources) error {
-	if o.Gres.Count > 0 && o.GPUsPerNode.Count > 0 && o.Gres.Count != o.GPUsPerNode.Count {
-		return errors.New("--gres and --gpus-per-node ask for different numbers of GPUs on each node")
-	}
-	for _, g := range []notation.GPUs{o.Gres, o.GPUs, o.GPUsPerNode, o.GPUsPerTask, o.GPUsPerSocket} {
-		if g.Type != "" && res.GpuType != "" && g.Type != res.GpuType {
-			return fmt.Errorf("a job can use one type of GPU, but both %s and %s were asked for", res.GpuType, g.Type)
-		}
-		res.GpuType = cmp.Or(res.GpuType, g.Type)
-	}
-	res.Gpus = o.GPUs.Count
-	res.GpusPerNode = max(o.Gres.Count, o.GPUsPerNode.Count)
-	res.GpusPerTask = o.GPUsPerTask.Count
-	res.GpusPerSocket = o.GPUsPerSocket.Count
-	if res.GpusPerSocket > 0 && res.SocketsPerNode == 0 {
-		return errors.New("--gpus-per-socket needs --sockets-per-node")
-	}
-	if o.TasksPerGPU > 0 {
-		return resolveTasksPerGPU(o.TasksPerGPU, res)
-	}
-	return nil
-}
-
-// resolveTasksPerGPU works out the tasks from the GPUs, or else the GPUs from the tasks.
-func resolveTasksPerGPU(tasksPerGPU uint32, res *rpc.Resources) error {
-	tasks := uint64(cmp.Or(res.Gpus, res.GpusPerNode)) * uint64(tasksPerGPU)
-	switch {
-	case res.GpusPerTask > 0 || res.TasksPerNode > 0 || res.GpusPerSocket > 0:
-		return errors.New("--ntasks-per-gpu cannot go with --gpus-per-task, --gpus-per-socket or --ntasks-per-node")
-	case tasks > math.MaxInt32:
-		return fmt.Errorf("--ntasks-per-gpu makes %d tasks, which is too many", tasks)
-	case res.Gpus > 0 && res.Tasks > 0 && uint64(res.Tasks) != tasks:
-		return fmt.Errorf("--ntasks-per-gpu and --gpus make %d tasks, but --ntasks is %d", tasks, res.Tasks)
-	case res.Gpus > 0:
-		res.Tasks = uint32(tasks)
-	case res.GpusPerNode > 0:
-		res.TasksPerNode = uint32(tasks)
-	case res.Tasks > 0:
-		res.Gpus = (res.Tasks-1)/tasksPerGPU + 1
-	default:
-		return errors.New("--ntasks-per-gpu needs --ntasks, --gpus or --gres")
-	}
-	if res.Gpus > 0 && res.GpusPerNode == 0 && res.Tasks%tasksPerGPU == 0 {
-		res.TasksPerGpu = tasksPerGPU
 	}
 	return nil
 }

@@ -111,7 +111,6 @@ func TestSbatchRefusesOptions(t *testing.T) {
 		{"--stall-timeout=5m", 255, "Invalid --stall-timeout specification"},
 		{"--no-kill=never", 255, "neither on nor off"},
 		{"--mail-type=BOGUS", 255, "Invalid --mail-type specification"},
-		{"--contiguous", 255, "--contiguous is not supported: "},
 		{"--job_name=a", 255, "sbatch: unrecognized option '--job_name=a'\nsbatch: did you mean '--job-name'?\nTry \"sbatch --help\""},
 		{"--wrap true extra", 1, "Script arguments not permitted with --wrap option"},
 		{"no\x1bsuch.sh", 1, "Unable to open file no?such.sh"},

@@ -270,7 +270,19 @@ func (j Job) MinMemory() (mib uint64, perCPU bool) {
 // MinCPUs returns the fewest CPUs that the job can use on a node.
 func (j Job) MinCPUs() uint32 {
 	r := j.Resources()
-	return max(r.GetMinCpusPerNode(), max(r.GetCpusPerTask(), 1)*max(r.GetTasksPerNode(), 1))
+	tasks := max(r.GetTasksPerNode(), 1)
+	if r.GetOvercommit() {
+		tasks = 1
+	}
+	return max(r.GetMinCpusPerNode(), max(r.GetCpusPerTask(), 1)*tasks)
+}
+
+// Contiguous returns 1 if the job's nodes must follow one another, or else 0.
+func (j Job) Contiguous() uint32 {
+	if j.Resources().GetContiguous() {
+		return 1
+	}
+	return 0
 }
 
 // OverSubscribe returns Slurm's word for whether the job shares its nodes.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
@@ -83,6 +84,13 @@ func (p *Parser) Build() (*rpc.SubmitJobRequest, error) {
 	if err := p.readPlacementVariables(); err != nil {
 		return nil, err
 	}
+	if text := p.console.Getenv("SLURM_UMASK"); text != "" {
+		mask, err := strconv.ParseUint(text, 8, 9)
+		if err != nil {
+			return nil, fmt.Errorf("SLURM_UMASK: %.40q is not an octal mask such as 027", text)
+		}
+		origin.Umask = uint32(mask)
+	}
 	return p.BuildFrom(origin)
 }
 
@@ -97,6 +105,9 @@ func (p *Parser) BuildFrom(origin *request.Origin) (*rpc.SubmitJobRequest, error
 	}
 	if list, ok := errors.AsType[*request.NodeListError](err); ok {
 		return nil, p.console.Fail(1, fmt.Sprintf("invalid number of nodes (-N %d-%d)", list.Named, list.Allowed), list.Error())
+	}
+	if gpus, ok := errors.AsType[*request.GPUError](err); ok {
+		return nil, p.console.Fail(1, invalidGres, gpus.Error())
 	}
 	return built, err
 }

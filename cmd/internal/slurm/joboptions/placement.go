@@ -106,9 +106,28 @@ func (p *Parser) placementRows() []row {
 			update: update{"MinTmpDiskNode", "resources.tmp_disk_mb"},
 		},
 		{
-			Option: getopt.New("--prefer=FEATURES", getopt.Text(&res.PreferredFeatures), "features that its nodes should have, unless it would wait for them"),
+			Option: getopt.New("--prefer=FEATURES", getopt.Text(&res.PreferredFeatures), "features to try first, in place of --constraint; it does without rather than wait for them"),
 			update: update{"Prefer", "resources.preferred_features"},
 			show:   show{"Prefer", func(j view.Job) string { return j.Resources().GetPreferredFeatures() }},
+		},
+		{
+			Option:    getopt.New("--batch=FEATURES $BATCH", getopt.Text(&res.BatchFeatures), "run the script on a node with these of the constraint's features, if the job gets one"),
+			batchOnly: true,
+			show:      show{"BatchFeatures", func(j view.Job) string { return j.Resources().GetBatchFeatures() }},
+		},
+		{Option: getopt.New("--contiguous", getopt.Flag(&res.Contiguous), "take nodes that follow one another, in the order of their names")},
+		{
+			// srun has an option of its own by this name, which is for the step too.
+			Option: getopt.New("-O --overcommit $OVERCOMMIT", getopt.Flag(&res.Overcommit), "hold the CPUs of only one task on each node, which all its tasks share"),
+			show:   show{"Overcommit", func(j view.Job) string { return oneIf(j.Resources().GetOvercommit()) }},
+		},
+		{
+			Option: getopt.New("--spread-segments $SPREAD_SEGMENTS", getopt.Flag(&res.SpreadSegments), "put each segment in a block of its own"),
+			show:   show{"SpreadSegments", func(j view.Job) string { return oneIf(j.Resources().GetSpreadSegments()) }},
+		},
+		{
+			Option: getopt.New("--consolidate-segments $CONSOLIDATE_SEGMENTS", getopt.Flag(&res.ConsolidateSegments), "keep all segments in the smallest group of blocks that holds them"),
+			show:   show{"ConsolidateSegments", func(j view.Job) string { return oneIf(j.Resources().GetConsolidateSegments()) }},
 		},
 		{Option: getopt.New("--spread-job $SPREAD_JOB", getopt.Flag(&res.SpreadOverNodes), "take as many nodes as possible, with the tasks spread evenly")},
 		{Option: getopt.New("--use-min-nodes $USE_MIN_NODES", getopt.Flag(&res.FewestNodes), "of a range of nodes, take as few as will do")},
@@ -131,6 +150,12 @@ func (p *Parser) readPlacementVariables() (err error) {
 	if size := p.console.Getenv("SLURM_DIST_PLANESIZE"); size != "" && o.Distribution.Nodes == notation.Plane {
 		if o.DefaultPlaneSize, err = notation.ParsePlaneSize(size); err != nil {
 			return fmt.Errorf("SLURM_DIST_PLANESIZE: %w", err)
+		}
+	}
+	name := map[string]string{"sbatch": "SBATCH", "salloc": "SALLOC", "srun": "SLURM"}[p.console.Name] + "_WAIT4SWITCH"
+	if wait := p.console.Getenv(name); wait != "" && o.Resources.MaxSwitches > 0 && o.Resources.SwitchWait == nil {
+		if err := p.setSwitches(fmt.Sprint(o.Resources.MaxSwitches, "@", wait)); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	if path := p.console.Getenv("SLURM_HOSTFILE"); path != "" && o.Resources.RequiredNodes == "" && !p.IgnoreHostFile {

@@ -30,12 +30,17 @@ func (p *Parser) generalRows() []row {
 			update: update{"Account", "account"},
 		},
 		{
-			Option: getopt.New("-q --qos=NAME $QOS", getopt.Text(&spec.Qos), "the quality of service to file the job under"),
+			Option: getopt.New("-q --qos=NAME $QOS", oneName(&spec.Qos, "quality of service"), "the quality of service to file the job under"),
 			update: update{"QOS", "qos"},
 		},
 		{
 			Option: getopt.New("--comment=TEXT", getopt.Text(&spec.Comment), "free text"),
 			update: update{"Comment", "comment"},
+		},
+		{
+			Option: getopt.New("--extra=TEXT", getopt.Text(&spec.Extra), "more free text; it never picks nodes"),
+			update: update{"Extra", "extra"},
+			show:   show{"Extra", func(j view.Job) string { return j.GetSpec().GetExtra() }},
 		},
 		{Option: getopt.New("-H --hold", getopt.Flag(&o.Hold), "wait for scontrol release")},
 		{
@@ -96,8 +101,8 @@ func (p *Parser) resourceRows() []row {
 	o, res := &p.Options, &p.Options.Resources
 	return []row{
 		{
-			Option: getopt.New("-N --nodes=MIN[-MAX]", p.SetNodes, "the number of nodes"),
-			update: update{"NumNodes", "resources.min_nodes resources.max_nodes"},
+			Option: getopt.New("-N --nodes=MIN[-MAX]", p.SetNodes, "the number of nodes, or a list of those that will do, such as 1,2,8 or 2-8:2"),
+			update: update{"NumNodes", "resources.min_nodes resources.max_nodes resources.node_counts"},
 			step:   step{inExistingJob, func(s *peer.StepShape, r *rpc.Resources) { s.MinNodes, s.MaxNodes = r.MinNodes, r.MaxNodes }},
 			srun:   srunVariables{outsideJob: []string{"SLURM_JOB_NUM_NODES"}},
 		},
@@ -172,7 +177,7 @@ func (p *Parser) resourceRows() []row {
 			show: show{"Exclusive", showExclusive},
 		},
 		{
-			Option: getopt.New("-C --constraint=FEATURES $CONSTRAINT", getopt.Text(&res.Constraint), "features that every node must have, with &, | and parentheses"),
+			Option: getopt.New("-C --constraint=FEATURES $CONSTRAINT", getopt.Text(&res.Constraint), "features of every node, with &, | and parentheses; [a|b] is the same one on all, and [a*2&b*4] counts nodes"),
 			update: update{"Features", "resources.constraint"},
 		},
 		{
@@ -203,7 +208,7 @@ func (p *Parser) resourceRows() []row {
 			srun: srunVariables{outsideJob: []string{"SRUN_SEGMENT_SIZE"}},
 		},
 		{
-			Option: getopt.New("--reservation=NAME $RESERVATION", getopt.Text(&res.Reservation), "run in this advance reservation"),
+			Option: getopt.New("--reservation=NAME $RESERVATION", oneName(&res.Reservation, "reservation"), "run in this advance reservation"),
 			update: update{"ReservationName", "resources.reservation"},
 		},
 	}
@@ -221,16 +226,18 @@ func (p *Parser) timeRows() []row {
 			update: update{"TimeMin", "resources.min_time"},
 		},
 		{
-			Option: getopt.New("-b --begin=WHEN", getopt.Parsed(&o.Begin, notation.ParseMoment), "start no sooner than 16:00, tomorrow, now+2hours, 2030-01-02T03:04..."),
+			Option: getopt.New("-b --begin=WHEN", getopt.Parsed(&o.Begin, notation.ParseMoment), "start no sooner than 16:00, noon tomorrow, now+2hours, 2030-01-02T03:04..."),
 			update: update{"StartTime EligibleTime", "begin_time"},
 		},
 		{
 			Option: getopt.New("--deadline=WHEN", getopt.Parsed(&o.Deadline, notation.ParseMoment), "give up once the job cannot end by then"),
 			update: update{"Deadline", "resources.deadline"},
 		},
-		{Option: getopt.New("--signal=[B:]SIGNAL[@SECONDS] $SIGNAL", getopt.Parsed(&spec.Warning, notation.ParseWarning), "signal the steps, or with B: the script, 60 or so many seconds before the limit")},
+		{Option: getopt.New("--signal=[B|R|BR:]SIGNAL[@SECONDS] $SIGNAL", p.setWarning,
+			"signal the steps, or with B the script, 60 or so many seconds before the limit; with R, borrow from reservations that have such a MaxStartDelay")},
 		{
-			Option:    getopt.New("--requeue $REQUEUE", func(string) error { spec.Requeue, spec.NoRequeue = true, false; return nil }, "let the job run again after a failure; the default unless the site's job_requeue is false"),
+			Option: getopt.New("--requeue[=expedite] $REQUEUE", p.setRequeue,
+				"let the job run again after a failure; the default unless the site's job_requeue is false. expedite is --auto-resume"),
 			batchOnly: true,
 		},
 		{

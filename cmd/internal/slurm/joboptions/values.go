@@ -1,6 +1,7 @@
 package joboptions
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -51,28 +52,51 @@ func (p *Parser) SetName(value string) error {
 	return getopt.Text(p.Options.Name)(value)
 }
 
-// SetNodes reads MIN[-MAX], the number of nodes.
+// SetNodes reads the number of nodes, or the numbers that will do.
 func (p *Parser) SetNodes(value string) error {
-	var counts [2]uint32
-	for i, text := range strings.SplitN(value, "-", 2) {
-		digits, kilo := strings.CutSuffix(strings.ToLower(text), "k")
-		n, err := strconv.ParseUint(digits, 10, 21)
-		if err != nil {
-			return p.console.Fail(255, fmt.Sprintf(`"%s" is not a valid node count`, value))
-		}
-		if kilo {
-			n *= 1024
-		}
-		counts[i] = uint32(n)
-		if counts[i] < counts[0] {
-			return p.console.Fail(255, fmt.Sprintf("Maximum node count %d is less than minimum node count %d", n, counts[0]))
-		}
-	}
-	if counts[0] == 0 {
+	counts, err := notation.ParseNodeCounts(value)
+	switch {
+	case errors.Is(err, notation.ErrNodeCount):
+		return p.console.Fail(255, fmt.Sprintf(`"%s" is %v`, value, err))
+	case err != nil:
+		return p.console.Fail(255, err.Error())
+	case counts.Min == 0:
 		return rpc.Problem_PROBLEM_TOO_MANY_NODES.Refuse("", "a job needs at least one node").Err()
 	}
-	p.Options.Resources.MinNodes, p.Options.Resources.MaxNodes = counts[0], counts[1]
+	r := &p.Options.Resources
+	r.MinNodes, r.MaxNodes, r.NodeCounts = counts.Min, counts.Max, counts.Listed
 	return nil
+}
+
+// setWarning reads the value of --signal.
+func (p *Parser) setWarning(value string) error {
+	warning, borrows, err := notation.ParseWarning(value)
+	p.Options.Spec.Warning, p.Options.Resources.ReservationNotice = warning, nil
+	if borrows {
+		p.Options.Resources.ReservationNotice = warning.GetLead()
+	}
+	return err
+}
+
+// setRequeue reads the value of --requeue. An expedited requeue is what --auto-resume does.
+func (p *Parser) setRequeue(value string) error {
+	spec := &p.Options.Spec
+	expedite := strings.EqualFold(value, "expedite")
+	if value != "" && !expedite && !p.inEnvironment {
+		return fmt.Errorf("%.40q is not expedite, which is the only value", value)
+	}
+	spec.Requeue, spec.NoRequeue, spec.AutoResume = true, false, spec.AutoResume || expedite
+	return nil
+}
+
+// oneName returns the Setter of a name of which Slurm takes a list.
+func oneName(target *string, noun string) getopt.Setter {
+	return func(value string) error {
+		if strings.Contains(value, ",") {
+			return fmt.Errorf("%.40q is a list, and a job can name only one %s", value, noun)
+		}
+		return getopt.Text(target)(value)
+	}
 }
 
 // SetArray reads the indexes of an array, and its throttle.
@@ -102,10 +126,15 @@ func (p *Parser) Memory(unit request.MemoryUnit) getopt.Setter {
 	}
 }
 
+const invalidGres = "Invalid generic resource (gres) specification"
+
 func (p *Parser) setGres(value string) error {
+	if value == "help" {
+		return errors.New("sinfo -o %G lists the generic resources, and each is asked for as NAME[:TYPE][:COUNT]")
+	}
 	gres, err := notation.ParseGres(value)
 	if err != nil {
-		return p.console.Fail(1, "Invalid generic resource (gres) specification", err.Error())
+		return p.console.Fail(1, invalidGres, err.Error())
 	}
 	p.Options.Gres, p.Options.Resources.Gres = gres.GPUs, gres.Others
 	return nil

@@ -23,7 +23,7 @@ type row struct {
 	start, end *timestamppb.Timestamp
 }
 
-const unrecorded = `AdminComment:15 AssocID:7 AveCPUFreq:10 BlockID:16 ConsumedEnergy:14 ConsumedEnergyRaw:17 Container:19 DBIndex:10 Extra:20
+const unrecorded = `AdminComment:15 AssocID:7 AveCPUFreq:10 BlockID:16 ConsumedEnergy:14 ConsumedEnergyRaw:17 Container:19 DBIndex:10
 	Flags:19 Layout:9 McsLabel:12 QOSRAW:6 ReqCPUFreq:10 ReqCPUFreqGov:13 ReqCPUFreqMax:13 ReqCPUFreqMin:13 ReservationId:8
 	OriginalSLUID:14 SLUID:14 SystemComment:15 WCKey:10 WCKeyID:10`
 
@@ -79,6 +79,7 @@ func (s *command) identityFields() []table.Field[row] {
 		ofJob("QOS", 10, func(r row) string { return r.QOS() }),
 		ofJob("Priority", 10, func(r row) string { return number(r.GetPriority()) }),
 		ofJob("Comment", 14, func(r row) string { return r.GetSpec().GetComment() }),
+		ofJob("Extra", 20, func(r row) string { return r.GetSpec().GetExtra() }),
 		ofJob("Constraints", 19, func(r row) string { return r.Resources().GetConstraint() }),
 		ofJob("Reservation", 20, func(r row) string { return r.Resources().GetReservation() }),
 		ofJob("ReqReservation", 20, func(r row) string {

@@ -28,7 +28,7 @@ const (
 )
 
 // launchFields are the fields that a brief listing cannot fill.
-var launchFields = []string{"SubmitLine", "WorkDir", "StdIn", "StdOut", "StdErr"}
+var launchFields = []string{"SubmitLine", "WorkDir", "StdIn", "StdOut", "StdErr", "Extra"}
 
 type command struct {
 	*console.Console

@@ -26,7 +26,7 @@ type command struct {
 	options getopt.Table
 	job     *joboptions.Parser
 
-	wrap                                       *string
+	wrap, exportFile                           *string
 	parsable, quiet, wait, testOnly, ignorePBS bool
 }
 
@@ -46,20 +46,27 @@ func (s *command) describe(c *console.Console) console.Command {
 		getopt.New("-W --wait $SBATCH_WAIT", getopt.Flag(&s.wait), "wait for the job, and exit with its status"),
 		getopt.New("--test-only", getopt.Flag(&s.testOnly), "say when the job would start, and submit nothing"),
 		getopt.New("--ignore-pbs $SBATCH_IGNORE_PBS", getopt.Flag(&s.ignorePBS), "pass over #PBS and #BSUB lines"),
-		getopt.Ignore("-v --verbose", "there is nothing more to report"),
-		getopt.Refuse("--batch=FEATURES $SBATCH_BATCH", "the script runs on the job's first node"),
-		getopt.Refuse("--export-file=FILE", "use --export"),
+		getopt.New("--export-file=FILE|FD", func(value string) error { s.exportFile = &value; return nil },
+			"give the job the variables of this file or open descriptor, with NUL bytes between them, in place of the environment"),
+		getopt.Ignore("-v --verbose $SBATCH_DEBUG", "there is nothing more to report"),
 	}, s.job.SbatchOptions(), c.Standard("-h --help"))
 	return console.Command{
 		Usage:      "[OPTIONS] [SCRIPT [ARGUMENTS...]]",
 		Summary:    "Submit a batch script, from a file or from standard input.",
 		Options:    s.options,
-		Topics:     []console.Topic{s.foreignTopic()},
+		Topics:     []console.Topic{s.foreignTopic(), variablesTopic()},
 		InOrder:    true,
 		BadUsage:   badUsage,
 		CallFailed: submissionFailed,
 		Run:        s.run,
 	}
+}
+
+func variablesTopic() console.Topic {
+	return console.Topic{Title: "Other variables", Columns: []string{"Variable", "Meaning"}, Rows: [][]string{
+		{"SBATCH_WAIT4SWITCH", "how long to wait for --switches, if that gives no time"},
+		{"SLURM_UMASK", "the job's umask in octal, in place of this process's"},
+	}}
 }
 
 func (s *command) run(ctx context.Context, line getopt.Line) error {
@@ -76,6 +83,12 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	s.job.Options.DefaultName, s.job.Options.Script.Text = script.jobName, script.text
 	if len(line.Operands) > 0 {
 		s.job.Options.Script.Path, s.job.Options.Script.Arguments = line.Operands[0], line.Operands[1:]
+	}
+	if s.exportFile != nil {
+		s.job.Options.ExportFile, err = s.readExportFile(*s.exportFile)
+		if err != nil {
+			return fmt.Errorf("--export-file: %w", err)
+		}
 	}
 	submission, err := s.job.Build()
 	if err != nil {

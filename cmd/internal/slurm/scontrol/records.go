@@ -100,7 +100,7 @@ func (s *command) describeResources(r *record, j view.Job) {
 	r.addf("MinCPUsNode=%d MinMemory%s=%s MinTmpDiskNode=%s", j.MinCPUs(), choose(perCPU, "CPU", "Node"), s.style.Size(mib), s.style.Size(res.GetTmpDiskMb()))
 	r.addf("Features=%s DelayBoot=00:00:00", view.OrNull(res.GetConstraint()))
 	r.addIf("Reservation", res.GetReservation())
-	r.addf("OverSubscribe=%s Contiguous=0 Licenses=%s Network=(null)", j.OverSubscribe(), view.OrNull(view.Licenses(res.GetLicenses())))
+	r.addf("OverSubscribe=%s Contiguous=%d Licenses=%s Network=(null)", j.OverSubscribe(), j.Contiguous(), view.OrNull(view.Licenses(res.GetLicenses())))
 }
 
 func (s *command) describeAttempts(r *record, j view.Job) {
@@ -209,6 +209,6 @@ func (s *command) describeReservation(v view.Reservation, hardware map[string]*r
 	listed := func(names []string) string { return view.OrNull(strings.Join(names, ",")) }
 	r.addf("Users=%s Groups=%s Accounts=%s Licenses=%s State=%s BurstBuffer=(null) Watts=n/a",
 		listed(v.SignedUsers()), listed(v.GetGroups()), listed(v.SignedAccounts()), view.OrNull(view.Licenses(v.GetLicenses())), v.State(s.style.Now))
-	r.addf("MaxStartDelay=(null)")
+	r.addf("MaxStartDelay=%s", choose(v.GetMaxStartDelay() == nil, view.Null, notation.Long(v.GetMaxStartDelay().AsDuration())))
 	return r
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/quorate/quorate/cmd/internal/notation"
@@ -86,6 +87,8 @@ func (a *amendment) apply(s setting) (err error) {
 		r.Licenses, err = notation.ParseLicenses(s.value)
 	case "TRES":
 		err = a.setTRES(s.value)
+	case "MaxStartDelay":
+		r.MaxStartDelay, err = parseStartDelay(s.value)
 	case "Flags":
 		err = a.setFlags(s)
 	}
@@ -120,6 +123,18 @@ func (a *amendment) setDuration(s setting) error {
 func parseMoment(s string, now time.Time) (*timestamppb.Timestamp, error) {
 	t, err := notation.ParseTime(s, now)
 	return timestamppb.New(t.Truncate(time.Second)), err
+}
+
+// parseStartDelay returns nil for an empty value or a time of zero, with which a reservation lends nothing.
+func parseStartDelay(s string) (delay *durationpb.Duration, err error) {
+	if strings.Trim(s, "0:-") == "" {
+		return nil, nil
+	}
+	d, err := notation.ParseLimit(s)
+	if err == nil && d == 0 {
+		err = errors.New("it cannot be unlimited")
+	}
+	return durationpb.New(d), err
 }
 
 func parsePositive(s string) (uint32, error) {

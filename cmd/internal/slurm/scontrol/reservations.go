@@ -15,7 +15,7 @@ import (
 
 var reservationKeys = [...]string{
 	"ReservationName", "StartTime", "EndTime", "Duration", "Nodes", "NodeCnt", "PartitionName", "Users", "Flags",
-	"Accounts", "Groups", "CoreCnt", "Licenses", "TRES",
+	"Accounts", "Groups", "CoreCnt", "Licenses", "TRES", "MaxStartDelay",
 }
 
 // reservationSettings drops the word "reservation", and reads the rest.

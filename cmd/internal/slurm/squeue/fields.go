@@ -21,7 +21,7 @@ type job = view.Job
 const notAvailable = "N/A"
 
 func fields() table.Set[job] {
-	text, constant := table.Text[job], table.Constant[job]
+	text := table.Text[job]
 	return table.Set[job]{Noun: "job", Refused: refusedFields(), Fields: append([]table.Field[job]{
 		text("%i JobArrayID JOBID", job.Label).By(func(j job) int64 { return int64(j.ArrayID())*(limits.ArrayIndex+1) + j.FirstTask() }),
 		table.Number("%A JobID JOBID", job.GetId),
@@ -94,6 +94,7 @@ func fields() table.Set[job] {
 		nullable("%v Reservation RESERVATION", func(j job) string { return j.Resources().GetReservation() }),
 		nullable("%W Licenses LICENSES", func(j job) string { return view.Licenses(j.Resources().GetLicenses()) }),
 		text("%h OverSubscribe OVER_SUBSCRIBE", job.OverSubscribe),
+		table.Number("%O Contiguous CONTIGUOUS", job.Contiguous),
 		text("%d MinTmpDisk MIN_TMP_DISK", func(j job) string { return j.Style.Size(j.Resources().GetTmpDiskMb()) }),
 		text("%z SCT S:C:T", job.NodeShape),
 		text("%H Sockets SOCKETS_PER_NODE", func(j job) string { return view.OrAny(j.Resources().GetSocketsPerNode()) }),
@@ -118,8 +119,6 @@ func fields() table.Set[job] {
 		text("- STDIN STDIN", job.Stdin),
 		text("- STDOUT STDOUT", job.Stdout),
 		text("- STDERR STDERR", job.Stderr),
-
-		constant("%O Contiguous CONTIGUOUS", "0"),
 	}, unusedFields()...)}
 }
 

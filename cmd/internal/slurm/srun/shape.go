@@ -78,6 +78,7 @@ func (s *command) shapeOfJob(job variables) *peer.StepShape {
 func (s *command) shapeInJob(job variables) *peer.StepShape {
 	shape, asked := s.baseShape(), s.request.Spec.GetResources()
 	s.job.ShapeInExistingJob(shape, asked)
+	keepToListedCount(shape, asked.GetNodeCounts(), job.count("SLURM_JOB_NUM_NODES"))
 	shape.Relative, shape.AutoResume = s.relative, s.autoResume
 	shape.Immediate = s.immediate == time.Second
 	// A shell that asks for no part of the job would hold all of it, and every step started from it would wait.
@@ -118,6 +119,15 @@ func (s *command) shapeInJob(job variables) *peer.StepShape {
 		shape.MinNodes, shape.MaxNodes = shape.Tasks, 0
 	}
 	return shape
+}
+
+// keepToListedCount gives a step that lists numbers of nodes the largest that its job and its tasks allow, or else the first.
+func keepToListedCount(shape *peer.StepShape, listed []uint32, jobNodes uint32) {
+	for i, nodes := range listed {
+		if i == 0 || nodes <= min(jobNodes, cmp.Or(shape.Tasks, jobNodes)) {
+			shape.MinNodes, shape.MaxNodes = nodes, nodes
+		}
+	}
 }
 
 // asksForGPUs reports whether resources include some GPU, or part of one.

@@ -29,6 +29,7 @@ func TestOptionsBeatWhatAStepInherits(t *testing.T) {
 		{four, "-N1", "tasks: 4 min_nodes: 1"},
 		{four, "-w node2 -n2 --exclusive", `tasks: 2 min_nodes: 1 required_nodes: "node2" exact: true exclusive: true`},
 		{four, "-x node1", `tasks: 4 excluded_nodes: "node1"`},
+		{four, "-N 1,3", "tasks: 4 min_nodes: 1 max_nodes: 1"},
 		{four, "--ntasks-per-node=1 -m cyclic:block", "tasks_per_node: 1 min_nodes: 2 cyclic: true socket_distribution: CPU_DISTRIBUTION_BLOCK"},
 		{wide + " SRUN_CPUS_PER_TASK=3", "--mem=1G", "tasks: 4 min_nodes: 2 cpus_per_task: 3 memory_per_node_mb: 1024"},
 		{four + " SLURM_DISTRIBUTION=cyclic", "", "tasks: 4 min_nodes: 2 cyclic: true"},
