@@ -42,6 +42,10 @@ func (p *planner) plan(id *peer.AttemptId, launch *peer.Launch) *wire.Plan {
 		Launch: trimLaunch(launch), Confinement: confinement, Gpus: job.GPUs, UnpropagatedLimits: c.GetUnpropagatedLimits(),
 		DefaultEnvironment: job.Defaults(), NodeEnvironment: job.OfNode(), Processors: cores, CpuConfig: c.GetCpus(),
 		ClusterVersion: p.settings.GetClusterVersion(),
+		TaskSettings: &wire.TaskSettings{
+			Prolog: c.GetTaskProlog(), Epilog: c.GetTaskEpilog(), EpilogTimeout: c.GetEpilogTimeout(),
+			KillOnBadExit: c.GetKillOnBadExit(), WaitTime: c.GetWaitTime(),
+		},
 	}
 	if c.GetPrivateTmp() {
 		plan.PrivateTmp = &wire.PrivateTmp{SharedPaths: []string{p.socket}}

@@ -2,12 +2,14 @@ package agent
 
 import (
 	"context"
+	"net"
 	"slices"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -33,6 +35,9 @@ func (n *node) route(ctx context.Context, caller auth.Caller, job uint64) (conte
 	who := &wire.Caller{Uid: caller.UID, JobId: job}
 	if caller.Via.Role == auth.RoleNode {
 		who.Node = caller.Via.Name
+	}
+	if remote, known := peer.FromContext(ctx); known {
+		who.Address, _, _ = net.SplitHostPort(remote.Addr.String()) // It stays empty if that is no address of TCP.
 	}
 	encoded, err := proto.Marshal(who)
 	if err != nil {

@@ -64,6 +64,8 @@ func (c *checker) cluster(config *rpc.Config) {
 	c.programs(config, "epilog", config.Epilog)
 	c.program(config, "controller_prolog", config.ControllerProlog)
 	c.program(config, "controller_epilog", config.ControllerEpilog)
+	c.program(config, "task_prolog", config.TaskProlog)
+	c.program(config, "task_epilog", config.TaskEpilog)
 	c.program(config, "health_check", config.HealthCheck)
 	c.program(config, "mail_program", config.MailProgram)
 	c.program(config, "reboot_program", config.RebootProgram)

@@ -52,6 +52,7 @@ func (a *attempt) runScript() error {
 	a.killAndWait(script.Tree)
 	<-stepsGone
 	a.script.Store(nil)
+	script.RunEpilog()
 
 	a.noteExit(launch.Exit(script.Tree))
 	a.result.Usage = script.Usage()

@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/quorate/quorate/agent/container"
+	"github.com/quorate/quorate/agent/proc/prolog"
+	"github.com/quorate/quorate/agent/step/label"
 )
 
 // Keepers and watchdogs are this binary under other names. The watchdog's name has nothing in common with
@@ -33,6 +35,8 @@ func init() {
 // starts keepers must call it first thing in main.
 func Intercept() {
 	container.Intercept()
+	prolog.Intercept()
+	label.Intercept()
 	name := os.Args[0]
 	run := map[string]func(directory, *slog.Logger) error{keeperName: runKeeper, watchdogName: runWatchdog}[name]
 	if run == nil {

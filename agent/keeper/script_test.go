@@ -61,7 +61,7 @@ func TestJobsOwnFaultsAreRejections(t *testing.T) {
 	}{
 		{func(s *wire.Script) { s.Text = []byte("#!/no/such -x\n") }, `bad interpreter ("/no/such"): no such file`, "/no/such"},
 		{func(s *wire.Script) { s.WorkDir = []byte(a.path("none")) }, "cannot enter the working directory", a.path("none")},
-		{func(s *wire.Script) { s.Stdout = []byte(a.path("none/\xff\x1b")) }, "none/? : no such file", a.path("none/\xff\x1b")},
+		{func(s *wire.Script) { s.Stdout = []byte("/no-such/\xff\x1b") }, "no-such/? : no such file", "/no-such/\xff\x1b"},
 		{func(s *wire.Script) { s.Stderr = []byte(a.path("locked")) }, "cannot open the error file", a.path("locked")},
 		{func(s *wire.Script) { s.Stderr = []byte(a.work) }, "is a directory", ""},
 		{func(s *wire.Script) { s.Stdin = []byte("/proc/self/fd/0") }, "cannot open the input file", "/proc/self/fd/0"},

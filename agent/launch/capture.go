@@ -107,6 +107,11 @@ func (l *Launcher) capture(ctx context.Context, command proc.Command, timeout ti
 		return fmt.Errorf("could not be started: %w", err)
 	}
 	defer l.KillAndWait(tree)
+	return awaitExit(ctx, tree, awaitLeftovers)
+}
+
+// awaitExit returns nil once a program has succeeded.
+func awaitExit(ctx context.Context, tree *proc.Tree, awaitLeftovers bool) error {
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)

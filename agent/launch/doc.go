@@ -16,11 +16,11 @@
 //     those of its image, and those of the step's PMI server over all. Any other server for MPI libraries reaches its tasks
 //     the same way, through [PMI].
 //  3. Working directory and files. These are entered and opened with the owner's rights, on a thread of their own, so a
-//     hung file system or a FIFO stalls only this launch.
+//     hung file system or a FIFO stalls only this launch. Package outdir makes the missing directories of output files.
 //  4. Command. The program is looked up and checked, still with the owner's rights. One in a container is looked for
 //     only when the process is inside.
-//  5. Spawn. The process is made as the owner, in a new session (package proc). If it needs a cgroup, a binding or other
-//     resource limits than the keeper's, it goes by way of package starter.
+//  5. Spawn. The process is made as the owner, in a new session (package proc). It goes by way of package starter, which
+//     gives it its cgroup, its binding, its resource limits and the variable with its own id. Its task prologs then run inside it.
 //
 // The keeper syncs its record of an attempt before it calls this package. A script, a login shell and a prolog also wait for
 // a live lease at the last moment before they are spawned.
@@ -48,6 +48,8 @@
 // container explains the parts.
 //
 // # Other programs
+//
+// Task epilogs (task_hooks.go) and the processes that label a task's files (label.go) go through the pipeline too, in the task's cgroup.
 //
 // The prolog, the epilog, the lookup of groups and the owner's login shell are not processes of the job. They get no cgroup,
 // run under a time-out, and have their output captured; see capture.go.

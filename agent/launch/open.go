@@ -15,6 +15,15 @@ const (
 	noSymFollow   = 0x2000 // ST_NOSYMFOLLOW
 )
 
+// procLinkError is the ELOOP for one of /proc's links.
+type procLinkError struct{}
+
+func (procLinkError) Error() string {
+	return "it leads through /proc to what some process has open, and the job has nothing open yet; name a file"
+}
+
+func (procLinkError) Unwrap() error { return unix.ELOOP }
+
 // openPath opens a user's path as open(2) would, but follows none of /proc's links to open files and directories. The calling
 // thread is the keeper's, so those would lead to the keeper's own files, and through them to other jobs'. Linux can do this
 // itself only from 5.6 on, so the path is walked here, a name at a time.
@@ -83,7 +92,9 @@ func readLink(dir int, name string, endsPath bool) (string, error) {
 	switch {
 	case link.Mode&unix.S_IFMT != unix.S_IFLNK:
 		return "", nil
-	case fs.Type == unix.PROC_SUPER_MAGIC && parent.Ino != procRootInode, fs.Flags&noSymFollow != 0:
+	case fs.Type == unix.PROC_SUPER_MAGIC && parent.Ino != procRootInode:
+		return "", procLinkError{}
+	case fs.Flags&noSymFollow != 0:
 		return "", unix.ELOOP
 	case endsPath && parent.Mode&shared == shared && link.Uid != parent.Uid && int(link.Uid) != os.Geteuid():
 		return "", unix.EACCES

@@ -14,6 +14,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/quorate/quorate/agent/outdir"
 	"github.com/quorate/quorate/agent/proc"
 	"github.com/quorate/quorate/rpc/peer"
 )
@@ -166,11 +167,14 @@ func checkPath(path *peer.JobPath) error {
 		return mayOpen(name, unix.O_RDONLY)
 	case peer.PathUse_PATH_USE_OUTPUT:
 		err := mayOpen(name, unix.O_WRONLY|unix.O_APPEND)
-		if errors.Is(err, unix.ENOENT) {
-			dir, _ := filepath.Split(name)
-			return mayCreateIn(dir)
+		if !errors.Is(err, unix.ENOENT) {
+			return err
 		}
-		return err
+		dir, err := outdir.Check(name, openPath)
+		if err != nil {
+			return err
+		}
+		return mayCreateIn(dir)
 	case peer.PathUse_PATH_USE_INTERPRETER:
 		return mayRun(name)
 	default:

@@ -26,6 +26,7 @@ type process struct {
 	pmi       []string         // the variables of its step's PMI and PMIx servers
 
 	workDir   string
+	anyDir    bool // it runs even if it cannot enter that
 	streams   *streams
 	terminal  bool       // its standard input is its controlling terminal
 	inherited []*os.File // its descriptors after the standard three
@@ -33,6 +34,7 @@ type process struct {
 	command    []string
 	scriptPath string        // set for a script, whose command is its interpreter, this path and its arguments
 	container  *containerUse // nil if it runs on the node itself
+	hooks      *taskHooks    // nil for what only serves a script or a task
 
 	owner      proc.Identity
 	awaitLease func() error // nil for a task, since its attempt has been admitted already
@@ -51,6 +53,9 @@ func (l *Launcher) start(ctx context.Context, p *process) (*proc.Tree, error) {
 		p.container.wrap(&command, p.workDir)
 	}
 	command.Env = append(slices.DeleteFunc(command.Env, describesPMIServer), p.pmi...)
+	if p.hooks != nil {
+		l.addHooks(&command, p.hooks)
+	}
 
 	if err := l.openOutside(ctx, p); err != nil {
 		return nil, err
@@ -61,8 +66,13 @@ func (l *Launcher) start(ctx context.Context, p *process) (*proc.Tree, error) {
 		if err := p.openFiles(ctx); err != nil {
 			return p.streams.files, err
 		}
-		// 4. Command. One in a container is looked for once the process is inside.
-		if p.container != nil {
+		// 4. Command. One in a container is looked for once the process is inside, and a task's once its prologs have run.
+		if command.Prologs != nil {
+			if err := l.checkSiteProlog(); err != nil {
+				return p.streams.files, err
+			}
+		}
+		if p.container != nil || command.Prologs != nil && p.scriptPath == "" {
 			return p.streams.files, nil
 		}
 		program, err := p.findProgram(command.Env)
@@ -128,11 +138,11 @@ func (p *process) openFiles(ctx context.Context) error {
 	}
 	// The working directory of a task in a container may exist only there.
 	if p.container == nil || p.scriptPath != "" {
-		if err := enter(p.workDir); err != nil {
+		if err := enter(p.workDir); err != nil && !p.anyDir {
 			return workDirError{err}
 		}
 	}
-	if err := p.streams.open(ctx); err != nil {
+	if err := p.streams.open(ctx, p.workDir); err != nil {
 		return err
 	}
 	for _, file := range p.inherited {

@@ -172,6 +172,7 @@ func (s *Script) process() *process {
 		command = append(command, string(argument))
 	}
 	return &process{
+		hooks:     &taskHooks{subject: new(s.launcher.subject())},
 		cgroup:    s.Cgroup,
 		pinning:   s.launcher.scriptPinning(),
 		limits:    s.plan.GetLimits(),

@@ -26,7 +26,8 @@ type Step struct {
 	owner     proc.Identity
 	subject   variables.Subject
 	variables []variables.List // all but each task's own
-	command   []string
+	programs  *layout.Programs
+	labellers []labeller
 	opened    map[string]bool // the output files of earlier tasks, which a later one must not truncate
 
 	container *containerUse // nil if its tasks run on the node itself
@@ -59,7 +60,7 @@ const PMIDescriptor = 3
 
 // PrepareStep makes a step's cgroup and works out its variables, given this node's index in its layout and what Place
 // has made of that. The caller must close and remove the cgroup.
-func (l *Launcher) PrepareStep(spec *peer.Tasks, nodeIndex int, placed []placement.Task) (*Step, error) {
+func (l *Launcher) PrepareStep(spec *peer.Tasks, nodeIndex int, placed []placement.Task, programs *layout.Programs, clientAddress string) (*Step, error) {
 	owner, err := l.owner(spec.GetUmask())
 	if err != nil {
 		return nil, err
@@ -71,14 +72,16 @@ func (l *Launcher) PrepareStep(spec *peer.Tasks, nodeIndex int, placed []placeme
 	}
 	s := &Step{
 		Cgroup: group, Output: l.newOutputFiles(owner), launcher: l, spec: spec, owner: owner, opened: map[string]bool{},
-		subject: variables.Subject{Key: l.Key, Launch: l.Plan.GetLaunch(), Node: l.Plan.GetNode(), GPUs: l.Plan.GetGpus(), Task: first, Placed: placed},
+		subject: l.subject(), programs: programs,
+	}
+	s.subject.Task, s.subject.Placed, s.subject.ClientAddress = first, placed, clientAddress
+	ofStep := s.subject.OfStep()
+	if spec.GetPreserveCounts() {
+		ofStep = s.subject.OfStepWithCounts(spec.GetEnvironment())
 	}
 	s.variables = []variables.List{
 		s.subject.InheritedByTask(spec.GetEnvironment()), spec.GetLayout().GetEnvironment(),
-		s.subject.InheritedFromNode(l.Plan.GetNodeEnvironment()), s.subject.OfStep(),
-	}
-	for _, word := range spec.GetCommand() {
-		s.command = append(s.command, string(word))
+		s.subject.InheritedFromNode(l.Plan.GetNodeEnvironment()), ofStep,
 	}
 	return s, nil
 }
@@ -121,30 +124,50 @@ func (s *Step) AsRoot() bool { return s.container != nil && s.container.holder.s
 // Start starts one task. If ctx ends first, no process is ever made. An error of the type *proc.ExecError says that the
 // command could not be run.
 func (s *Step) Start(ctx context.Context, task Task) (*proc.Tree, error) {
-	subject := s.subject
-	subject.Task.Local = task.Local
-	streams := s.streams(&subject, task.Streams)
-	if err := streams.chown(s.owner); err != nil {
-		return nil, fmt.Errorf("cannot make the streams of task %d: %w", subject.Task.Rank(), err)
-	}
-	var inherited []*os.File
+	p := s.process(task.Local)
+	rank := p.hooks.subject.Task.Rank()
+	p.command, p.streams, p.terminal, p.pmi = s.programs.Command(rank), s.streams(p.hooks.subject, task.Streams), task.Terminal, task.PMI.Variables
 	if task.PMI.Socket != nil {
-		inherited = append(inherited, task.PMI.Socket)
+		p.inherited = append(p.inherited, task.PMI.Socket)
 	}
-	return s.launcher.start(ctx, &process{
+	if s.spec.GetLabel() {
+		pipes, err := s.labelFiles(ctx, p, rank)
+		defer func() {
+			for _, pipe := range pipes {
+				_ = pipe.Close() // Nothing was written through it.
+			}
+		}()
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := p.streams.chown(s.owner); err != nil {
+		return nil, fmt.Errorf("cannot make the streams of task %d: %w", rank, err)
+	}
+	return s.launcher.start(ctx, p)
+}
+
+// process describes a task to the pipeline, but for its command and its files.
+func (s *Step) process(local int) *process {
+	subject := s.subject
+	subject.Task.Local = local
+	hooks := &taskHooks{subject: &subject}
+	if path := s.spec.GetTaskProlog(); len(path) > 0 {
+		hooks.prolog = string(absolute(s.spec.GetWorkDir(), string(path)))
+	}
+	if path := s.spec.GetTaskEpilog(); len(path) > 0 {
+		hooks.epilog = string(absolute(s.spec.GetWorkDir(), string(path)))
+	}
+	return &process{
 		cgroup:    s.Cgroup,
-		pinning:   s.launcher.taskPinning(subject.Placed[task.Local], s.spec.GetLayout().GetShape()),
+		pinning:   s.launcher.taskPinning(subject.Placed[local], s.spec.GetLayout().GetShape()),
 		limits:    s.spec.GetLimits(),
 		variables: slices.Concat(s.variables, []variables.List{subject.OfTask()}),
-		pmi:       task.PMI.Variables,
-		inherited: inherited,
 		workDir:   string(s.spec.GetWorkDir()),
-		streams:   streams,
-		terminal:  task.Terminal,
-		command:   s.command,
 		container: s.container,
+		hooks:     hooks,
 		owner:     s.owner,
-	})
+	}
 }
 
 // streams names a file for each of a task's standard streams that it is not given. A step with a terminal uses no files.

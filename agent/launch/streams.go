@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/quorate/quorate/agent/outdir"
 	"github.com/quorate/quorate/agent/proc"
 )
 
@@ -43,7 +44,7 @@ func (s *streams) addCopy(file *os.File) error {
 }
 
 // open opens those that are not open yet. It returns proc.ErrNotReady while a FIFO has no other end.
-func (s *streams) open(ctx context.Context) error {
+func (s *streams) open(ctx context.Context, workDir string) error {
 	paths := s.paths
 	for len(s.files) < len(paths) {
 		s.files = append(s.files, nil)
@@ -64,11 +65,7 @@ func (s *streams) open(ctx context.Context) error {
 			s.files[n] = copies[0]
 			continue
 		}
-		flags := unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND
-		if n == 0 {
-			flags = unix.O_RDONLY
-		}
-		file, err := openForUser(paths[n], flags)
+		file, err := s.openFile(n, workDir)
 		if err != nil {
 			return classify(err, "cannot open the %s file %s", [...]string{"input", "output", "error"}[n], paths[n])
 		}
@@ -81,6 +78,22 @@ func (s *streams) open(ctx context.Context) error {
 		return err
 	}
 	return s.watch()
+}
+
+// openFile opens one stream's path, and makes the missing directories of an output file.
+func (s *streams) openFile(n int, workDir string) (*os.File, error) {
+	if n == 0 {
+		return openForUser(s.paths[n], unix.O_RDONLY)
+	}
+	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_APPEND
+	file, err := openForUser(s.paths[n], flags)
+	if !errors.Is(err, unix.ENOENT) {
+		return file, err
+	}
+	if err := outdir.Make(s.paths[n], workDir, openPath); err != nil {
+		return nil, err
+	}
+	return openForUser(s.paths[n], flags)
 }
 
 // watch has the output files watched for the job's stall_timeout.

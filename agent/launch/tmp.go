@@ -193,7 +193,7 @@ func (p *process) openEarly(ctx context.Context) error {
 		if p.scriptPath != "" {
 			return p.openFiles(ctx) // A missing working directory is reported first, as the cause.
 		}
-		return p.streams.open(ctx)
+		return p.streams.open(ctx, p.workDir)
 	})
 	if err != nil && ctx.Err() == nil { // Otherwise an open may still hang, and the files are closed as garbage.
 		p.streams.close()

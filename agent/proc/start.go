@@ -43,6 +43,20 @@ type Command struct {
 	Limits []Limit
 	// Container, if set, is where it runs. A program without a slash is then looked for in the PATH of Env.
 	Container *Container
+	// PIDVariable, if set, is added to Env with the process's own id.
+	PIDVariable string
+	// Prologs, if set, run in the process before its program. A program without a slash is then looked for as in a Container.
+	Prologs *Prologs
+}
+
+// Prologs are programs that may change a process's variables; see package prolog. Start does not wait for them.
+type Prologs struct {
+	// Paths are run in order, outside any Container.
+	Paths []string
+	// Env is what they get beside the process's own.
+	Env []string
+	// Complaint begins the line on the process's standard error that says why its program was not run.
+	Complaint string
 }
 
 // Cgroup is a place that a process and its descendants cannot leave.
@@ -147,7 +161,7 @@ func (tree *Tree) spawn(ctx context.Context, c Command, files []*os.File) (int, 
 		pid, err = forkExec(c.Args[0], args, attributes, c.Helper)
 	} else {
 		spec.Path, spec.Args = c.Args[0], args
-		pid, err = tree.forkStarter(ctx, spec, attributes, c.Container)
+		pid, err = tree.forkStarter(ctx, spec, attributes, c)
 	}
 	if pid == 0 {
 		tree.forget()

@@ -8,18 +8,21 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/quorate/quorate/agent/proc/prolog"
 	"github.com/quorate/quorate/agent/proc/starter"
 )
 
 // starterSpec returns what a starter must do before a command's exec, or nil if the command needs none.
 func (r *Reaper) starterSpec(c Command) (*starter.Spec, error) {
 	limits := r.limits.changes(c.Limits)
-	if c.Cgroup == nil && len(c.CPUs) == 0 && c.Memory.Mode == 0 && len(limits) == 0 && c.Container == nil {
+	if c.Cgroup == nil && len(c.CPUs) == 0 && c.Memory.Mode == 0 && len(limits) == 0 && !c.needsSecondStarter() && c.PIDVariable == "" {
 		return nil, nil
 	}
 	spec := &starter.Spec{
@@ -34,9 +37,34 @@ func (r *Reaper) starterSpec(c Command) (*starter.Spec, error) {
 	return spec, err
 }
 
+func (c Command) needsSecondStarter() bool { return c.Container != nil || c.Prologs != nil }
+
+// split divides a spec between two starters, given their socket's descriptor and their environment. The prologs and the way into
+// the container come between them. The user's limits and variables come last, since they may not suit those.
+func (c Command) split(whole *starter.Spec, socket int, environment []string) []*starter.Spec {
+	second := &starter.Spec{
+		Limits: whole.Limits, Parent: whole.Parent, Args: whole.Args, Env: whole.Env,
+		Path: whole.Path, Search: whole.Path != "" && !strings.Contains(whole.Path, "/"),
+	}
+	var between []string
+	if c.Prologs != nil {
+		second.Prologs, second.PrologEnv, second.Complaint = c.Prologs.Paths, c.Prologs.Env, c.Prologs.Complaint
+		between = prolog.Args(socket)
+	}
+	if c.Container != nil {
+		second.Dirs = c.Container.Dirs
+		between = append(between, c.Container.Enter...)
+	}
+	first := *whole
+	first.Limits, first.Continued = nil, true
+	first.Path, first.Args, first.Env = between[0], slices.Concat(between, starter.SecondArgs(socket)), environment
+	return []*starter.Spec{&first, second}
+}
+
 // forkStarter is forkExec by way of a starter. It returns once that has become the program. The way into a container runs as
 // the user and may hang, so that is given up if ctx ends. If it fails, the id is returned too, and the caller must wait for the process.
-func (tree *Tree) forkStarter(ctx context.Context, spec *starter.Spec, program *syscall.ProcAttr, container *Container) (int, error) {
+func (tree *Tree) forkStarter(ctx context.Context, spec *starter.Spec, program *syscall.ProcAttr, c Command) (int, error) {
+	container := c.Container
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return 0, fmt.Errorf("cannot make the starter's socket: %w", err)
@@ -59,19 +87,24 @@ func (tree *Tree) forkStarter(ctx context.Context, spec *starter.Spec, program *
 		Sys:   &own,
 	}
 	specs := []*starter.Spec{spec}
-	if container != nil {
+	if c.needsSecondStarter() {
 		binary, err := OwnProgram()
 		if err != nil {
 			return 0, errors.Join(err, unix.Close(ends[1]))
 		}
 		attributes.Files = append(attributes.Files, binary.Fd())
-		specs = container.split(spec, len(program.Files), attributes.Env)
+		specs = c.split(spec, len(program.Files), attributes.Env)
 		defer context.AfterFunc(ctx, func() { _ = socket.SetDeadline(time.Now()) })()
 	}
 	pid, err := forkExec("/proc/self/exe", starter.Args(len(program.Files)), attributes, false)
 	_ = unix.Close(ends[1])
 	if err != nil {
 		return 0, errors.New("cannot run the starter: " + err.Error()) // An ExecError would blame the program.
+	}
+	if c.PIDVariable != "" {
+		last, prefix := specs[len(specs)-1], c.PIDVariable+"="
+		last.Env = slices.DeleteFunc(slices.Clone(last.Env), func(entry string) bool { return strings.HasPrefix(entry, prefix) })
+		last.Env = append(last.Env, prefix+strconv.Itoa(pid))
 	}
 	err = instruct(socket, specs)
 	if err == nil {
@@ -107,6 +140,8 @@ func instruct(socket *os.File, specs []*starter.Spec) error {
 		return fmt.Errorf("the starter has died: %w", sendErr)
 	case !began:
 		return errors.New("the starter has died")
+	case inFirst && failure == nil && len(specs[1].Prologs) > 0:
+		return errors.New("the process has died before its task prolog")
 	case inFirst && failure == nil:
 		return fmt.Errorf("%s could not enter the container", specs[0].Args[0])
 	case failure == nil:

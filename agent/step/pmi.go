@@ -11,7 +11,7 @@ import (
 
 // newPMIServer makes the server by which the step's tasks find each other. It reaches the other nodes through the client.
 func (r *run) newPMIServer() *pmi.Server {
-	step := pmi.Step{Name: r.name(), NodeOfRank: r.nodeOfRank, Node: r.node, Abort: r.abort, Grow: r.grow}
+	step := pmi.Step{Name: r.name(), NodeOfRank: r.nodeOfRank, AppOfRank: r.programs.AppOfRank, Node: r.node, Abort: r.abort, Grow: r.grow}
 	if len(r.spec.GetLayout().GetNodes()) > 1 {
 		step.Fence = r.exchangeFence
 	}

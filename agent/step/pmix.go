@@ -42,7 +42,7 @@ func (r *run) servePMIx(step *launch.Step) error {
 func (r *run) describeForPMIx(step *launch.Step) pmix.Step {
 	job := pmix.Job{
 		Namespace: fmt.Sprintf("quorate.%s.%.32s", r.name(), r.spec.GetPmix().GetSecret()),
-		Node:      r.node, NodeOfRank: r.nodeOfRank, AsRoot: step.AsRoot(),
+		Node:      r.node, NodeOfRank: r.nodeOfRank, AppOfRank: r.programs.AppOfRank, AsRoot: step.AsRoot(),
 		Directory: fmt.Sprintf("/tmp/%s-%s-%.10s", pmix.Program, r.name(), rand.Text()),
 	}
 	for _, placement := range r.spec.GetLayout().GetNodes() {

@@ -274,6 +274,7 @@ func (rs *reservations) place(r *reservation) error {
 	rs.autoResume = rs.autoResume || turnsOn
 	placed.AutoResume = rs.autoResume
 	placed.RunsContainers = a.Plan.GetContainerRuntime() != nil
+	placed.KillOnBadExit, placed.WaitTime = a.Plan.GetTaskSettings().GetKillOnBadExit(), a.Plan.GetTaskSettings().GetWaitTime()
 	r.layout = placed
 	r.share.add(holding{bytes: placementBytes*len(placed.GetNodes()) + 4*int(layout.Totals(placed).GetTasks())})
 	record := &rpc.Step{

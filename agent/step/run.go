@@ -2,7 +2,6 @@ package step
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -35,9 +34,14 @@ type run struct {
 	spec         *peer.Tasks
 	node         int // this node's index in the layout
 	nodeOfRank   []int
+	programs     *layout.Programs
+	origin       string           // the IP address of its client's host
 	placed       []placement.Task // its tasks on this node
 	step         *launch.Step     // set by startTasks, unless the step could not be prepared
 	finishWrites func()           // likewise, if its files are watched; see reportWrites
+
+	epilogs sync.WaitGroup
+	swept   chan struct{} // closed when each task has ended or has proved unkillable
 
 	relay    *relay
 	input    *inputFanout
@@ -63,14 +67,15 @@ type run struct {
 	outcome rpc.JobState // why the node ended the step, if it did
 }
 
-func newRun(set *Set, spec *peer.Tasks) (*run, error) {
+func newRun(set *Set, spec *peer.Tasks, origin string) (*run, error) {
 	a := &set.attempt
 	node, nodeOfRank, err := layout.Locate(spec.GetLayout(), a.Plan.GetLaunch().GetAllocation())
 	if err != nil {
 		return nil, err
 	}
-	if len(spec.GetCommand()) == 0 {
-		return nil, errors.New("the step has no command")
+	programs, err := layout.ProgramsOf(spec, len(nodeOfRank))
+	if err != nil {
+		return nil, err
 	}
 	placed, err := a.Place(spec.GetLayout(), node)
 	if err != nil {
@@ -78,6 +83,7 @@ func newRun(set *Set, spec *peer.Tasks) (*run, error) {
 	}
 	r := &run{
 		set: set, attempt: a, share: set.newShare(), spec: spec, node: node, nodeOfRank: nodeOfRank, placed: placed,
+		programs: programs, origin: origin, swept: make(chan struct{}),
 		input: newInputFanout(), requests: wire.NewQueue[*peer.RunRequest](), fences: make(chan []byte, 1), gone: make(chan struct{}),
 	}
 	r.killed, r.kill = context.WithCancel(a.Aborted)
@@ -90,7 +96,7 @@ func newRun(set *Set, spec *peer.Tasks) (*run, error) {
 // cost returns what the step holds of the keeper from its start.
 func (r *run) cost() holding {
 	cost := holding{
-		bytes: outputWindow + decodedSize(r.spec) + taskBytes*len(r.placed),
+		bytes: outputWindow + decodedSize(r.spec) + taskBytes*len(r.placed) + 16*len(r.programs.AppOfRank),
 		files: stepFiles + taskFiles*len(r.placed),
 	}
 	if containerspec.Wanted(r.spec.GetContainer()) || containerspec.Wanted(r.attempt.Plan.GetLaunch().GetSpec().GetContainer()) {
@@ -140,6 +146,7 @@ func (r *run) execute() {
 	r.endedByItself.Store(r.halted.Err() == nil)
 	launch.AwaitLeftovers(r.halted, r.trees()...)
 	r.attempt.KillAndWait(r.trees()...)
+	r.finishTasks()
 
 	done := r.cleanUp()
 	reporters.Wait()

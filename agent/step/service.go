@@ -34,10 +34,16 @@ const (
 	localRoot          // only root on this node
 )
 
+// callerOf returns who makes a call, as the agent says.
+func callerOf(ctx context.Context) (*wire.Caller, error) {
+	caller := &wire.Caller{}
+	return caller, proto.Unmarshal([]byte(strings.Join(metadata.ValueFromIncomingContext(ctx, wire.CallerKey), "")), caller)
+}
+
 // authorize returns the steps of the job that a call is about, if the caller may act on it.
 func (s service) authorize(ctx context.Context, allowed access) (*Set, error) {
-	caller := &wire.Caller{}
-	if err := proto.Unmarshal([]byte(strings.Join(metadata.ValueFromIncomingContext(ctx, wire.CallerKey), "")), caller); err != nil {
+	caller, err := callerOf(ctx)
+	if err != nil {
 		return nil, err
 	}
 	set := s.server.find(caller.GetJobId())
@@ -122,7 +128,8 @@ func (s service) Run(stream peer.StepService_RunServer) error {
 	if err := set.awaitOpen(stream.Context()); err != nil {
 		return err
 	}
-	r, err := set.findOrStart(first.GetTasks())
+	caller, _ := callerOf(stream.Context()) // authorize has read it already.
+	r, err := set.findOrStart(first.GetTasks(), caller.GetAddress())
 	if err != nil {
 		return err
 	}

@@ -158,7 +158,7 @@ func (s *Set) awaitOpen(ctx context.Context) error {
 }
 
 // findOrStart returns the step that these tasks belong to, and starts it unless it has ever been started.
-func (s *Set) findOrStart(tasks *peer.Tasks) (*run, error) {
+func (s *Set) findOrStart(tasks *peer.Tasks, origin string) (*run, error) {
 	number := tasks.GetLayout().GetStep()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -172,7 +172,7 @@ func (s *Set) findOrStart(tasks *peer.Tasks) (*run, error) {
 	case s.begun.has(number):
 		return nil, status.Error(codes.NotFound, "the step has ended")
 	}
-	r, err := newRun(s, tasks)
+	r, err := newRun(s, tasks, origin)
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}

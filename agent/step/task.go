@@ -26,7 +26,7 @@ type task struct {
 // startTasks starts each task, or tells the client why it could not. Each task gets a reporter, which ends when the task's
 // exit and all its output have been posted.
 func (r *run) startTasks(reporters *sync.WaitGroup) {
-	step, prepareErr := r.attempt.PrepareStep(r.spec, r.node, r.placed)
+	step, prepareErr := r.attempt.PrepareStep(r.spec, r.node, r.placed, r.programs, r.origin)
 	if prepareErr == nil {
 		if step.Output != nil {
 			r.finishWrites = r.reportWrites(step.Output)
@@ -58,7 +58,12 @@ func (r *run) startTasks(reporters *sync.WaitGroup) {
 		r.mu.Unlock()
 		var failure *peer.Exit
 		if err != nil {
-			failure = r.failedStart(err)
+			failure = r.failedStart(rank, err)
+		} else if step.HasEpilogs() {
+			r.epilogs.Go(func() { r.runEpilogs(t, local) })
+		}
+		if local == len(r.placed)-1 && r.spec.GetReportStart() {
+			r.relay.post(&peer.RunResponse{Started: new(uint32(len(r.trees())))})
 		}
 		reporters.Go(func() { r.report(t, failure) })
 	}
@@ -130,7 +135,7 @@ func (t *task) connectOutput(deliver func([]byte)) (*os.File, error) {
 }
 
 // failedStart tells the client why a task could not be started, and returns the exit to report for it.
-func (r *run) failedStart(err error) *peer.Exit {
+func (r *run) failedStart(rank uint32, err error) *peer.Exit {
 	if r.killed.Err() != nil {
 		return &peer.Exit{Signal: uint32(unix.SIGKILL)}
 	}
@@ -139,7 +144,7 @@ func (r *run) failedStart(err error) *peer.Exit {
 	}
 	if refusal, ok := errors.AsType[*proc.ExecError](err); ok {
 		text := refusal.Error()
-		r.notify(fmt.Sprintf("execve(): %s: %s", r.spec.GetCommand()[0], strings.ToUpper(text[:1])+text[1:]))
+		r.notify(fmt.Sprintf("execve(): %s: %s", r.programs.Command(rank)[0], strings.ToUpper(text[:1])+text[1:]))
 		return &peer.Exit{Code: uint32(refusal.Errno)}
 	}
 	r.notify(err.Error())

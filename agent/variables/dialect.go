@@ -11,8 +11,12 @@ import (
 // dialect is the variables of one batch system.
 type dialect struct {
 	// One table for each scope. The hook's must hold no free text of the user's, because hooks run as root.
-	site, hook, job, node, script, step, task table
+	site, hook, job, node, script, step, task, taskHook table
 
+	// pid is the variable that has a script's or a task's own process id, which is known only once it has been made.
+	pid string
+	// counts are the numbers of nodes and tasks, which a step may ask to keep as its client has them.
+	counts []string
 	// notInherited are the variables that a script never takes from its submitter. A job that is submitted from
 	// inside another would mistake them for its own.
 	notInherited []string
@@ -60,6 +64,23 @@ func (s *Subject) OfStep() List { return s.dialect().step.list(s) }
 // OfTask returns what one task alone is told.
 func (s *Subject) OfTask() List { return append(s.dialect().task.list(s), s.selectTaskGPUs()...) }
 
+// OfTaskHook returns what the task "prolog" or "epilog" is told, beside the variables of its script or task.
+func (s *Subject) OfTaskHook(kind string) List {
+	ofHook := *s
+	ofHook.hook = kind
+	return s.dialect().taskHook.list(&ofHook)
+}
+
+// PIDVariable returns the name under which a script or a task is told its process id.
+func (s *Subject) PIDVariable() string { return s.dialect().pid }
+
+// OfStepWithCounts is OfStep with the numbers of nodes and tasks that the step's client sent, or else with the job's.
+func (s *Subject) OfStepWithCounts(sent [][]byte) List {
+	counts := s.dialect().counts
+	kept := slices.DeleteFunc(slices.Clone(sent), func(entry []byte) bool { return !hasName(entry, counts) })
+	return append(without(s.OfStep(), counts), kept...)
+}
+
 // InheritedByScript returns what the script keeps of the environment that was submitted.
 func (s *Subject) InheritedByScript() List {
 	submitted := s.Launch.GetEnvironment()
@@ -93,8 +114,10 @@ func (s *Subject) staleGPUVariables(environment [][]byte) (names []string) {
 }
 
 func without(environment [][]byte, names []string) List {
-	return slices.DeleteFunc(slices.Clone(environment), func(entry []byte) bool {
-		name, _, _ := bytes.Cut(entry, []byte("="))
-		return slices.Contains(names, string(name))
-	})
+	return slices.DeleteFunc(slices.Clone(environment), func(entry []byte) bool { return hasName(entry, names) })
+}
+
+func hasName(entry []byte, names []string) bool {
+	name, _, _ := bytes.Cut(entry, []byte("="))
+	return slices.Contains(names, string(name))
 }

@@ -21,6 +21,7 @@
 //	Script   the script as a process      the first node's agent      the script
 //	Step     a step's part of one node    that node's keeper          that node's tasks of the step
 //	Task     one task                     that node's keeper          the task
+//	TaskHook which hook runs              that node's keeper          the task prologs and epilogs
 //	Hook     the job, without free text   each node's agent           the prolog and the epilog
 //	Site     the node and the cluster     the agent                   hooks, the health check, the reboot program
 //

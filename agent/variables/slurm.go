@@ -25,7 +25,7 @@ var slurm = dialect{
 		{"SLURM_JOB_ACCOUNT", func(s *Subject) value { return nonEmpty(s.safeAccount()) }},
 		{"SLURM_SCRIPT_CONTEXT", func(s *Subject) value { return text(s.hook + "_slurmd") }},
 	}),
-	job: slices.Concat(slurmIdentity, table{
+	job: slices.Concat(slurmIdentity, slurmTerms, table{
 		{"SLURM_JOB_NUM_NODES SLURM_NNODES", func(s *Subject) value { return number(len(s.Launch.GetAllocations())) }},
 		{"SLURM_JOB_CPUS_PER_NODE", func(s *Subject) value { return perNode(s.usableCPUs(), func(count uint32) uint32 { return count }) }},
 		{"SLURM_NTASKS SLURM_NPROCS", func(s *Subject) value { return nonZero(s.jobTasks()).onlyIf(s.requestsTasks()) }},
@@ -79,6 +79,7 @@ var slurm = dialect{
 		{"SLURM_STEP_NUM_NODES SLURM_NNODES", func(s *Subject) value { return number(len(s.Task.Layout.GetNodes())) }},
 		{"SLURM_STEP_NUM_TASKS SLURM_NTASKS SLURM_NPROCS", func(s *Subject) value { return number(layout.Totals(s.Task.Layout).GetTasks()) }},
 		{"SLURM_STEP_TASKS_PER_NODE SLURM_TASKS_PER_NODE", stepTasksPerNode},
+		{"SLURM_LAUNCH_NODE_IPADDR SLURM_SRUN_COMM_HOST", func(s *Subject) value { return nonEmpty(s.ClientAddress) }},
 		{"SLURM_DISTRIBUTION", distribution},
 		{"SLURM_DIST_PLANESIZE", func(s *Subject) value { return nonZero(s.shape().GetPlaneSize()) }},
 		{"SLURM_CPUS_PER_TASK", func(s *Subject) value { return nonZero(s.Task.Layout.GetShape().GetCpusPerTask()) }},
@@ -95,10 +96,15 @@ var slurm = dialect{
 		{"SLURM_PROCID", func(s *Subject) value { return number(s.Task.Rank()) }},
 		{"SLURM_LOCALID", func(s *Subject) value { return number(s.Task.Local) }},
 	},
+	taskHook: table{
+		{"SLURM_SCRIPT_CONTEXT", func(s *Subject) value { return text(s.hook + "_task") }},
+	},
 
+	pid:    "SLURM_TASK_PID",
+	counts: []string{"SLURM_JOB_NUM_NODES", "SLURM_NNODES", "SLURM_NTASKS", "SLURM_NPROCS", "SLURM_TASKS_PER_NODE"},
 	notInherited: []string{
 		"SLURM_MEM_PER_CPU", "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_GPU", "SLURM_RESTART_COUNT",
-		"SLURM_JOB_GPUS", "SLURM_GPUS_ON_NODE", "SLURM_TASK_PID",
+		"SLURM_JOB_GPUS", "SLURM_GPUS_ON_NODE", "SLURM_JOB_DEPENDENCY", "SLURM_JOB_LICENSES",
 	},
 	gpuMarker:    "SLURM_JOB_GPUS",
 	gpuVariables: []string{"SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE"},
@@ -110,7 +116,7 @@ var slurmIdentity = table{
 	{"SLURM_JOB_ID SLURM_JOBID", func(s *Subject) value { return number(s.Key.Job) }},
 	{"SLURM_ARRAY_JOB_ID", func(s *Subject) value { return number(s.array().GetJobId()).onlyIf(s.inArray()) }},
 	{"SLURM_ARRAY_TASK_ID", func(s *Subject) value { return number(s.arrayIndex()).onlyIf(s.inArray()) }},
-	{"SLURM_RESTART_COUNT", func(s *Subject) value { return nonZero(max(s.Key.Attempt, 1) - 1) }},
+	{"SLURM_RESTART_COUNT", func(s *Subject) value { return nonZero(s.restarts()) }},
 	{"SLURM_JOB_USER", func(s *Subject) value { return text(s.Launch.GetOwner().GetName()) }},
 	{"SLURM_JOB_UID", func(s *Subject) value { return number(s.Launch.GetOwner().GetUid()) }},
 	{"SLURM_JOB_GID", func(s *Subject) value { return number(s.Launch.GetOwner().GetGroup().GetGid()) }},

@@ -28,14 +28,18 @@ type Subject struct {
 	// Task is zero, unless the subject is a task of a step. Placed then says where each of the step's tasks on this node runs.
 	Task   layout.Task
 	Placed []placement.Task
+	// ClientAddress is the IP address of the host of the step's srun.
+	ClientAddress string
 
-	hook string // "prolog" or "epilog", in the scope Hook
+	hook string // "prolog" or "epilog", in the scopes Hook and TaskHook
 }
 
 func (s *Subject) spec() *rpc.JobSpec        { return s.Launch.GetSpec() }
 func (s *Subject) resources() *rpc.Resources { return s.spec().GetResources() }
 func (s *Subject) array() *rpc.ArrayInfo     { return s.Launch.GetArray() }
 func (s *Subject) inArray() bool             { return s.array() != nil }
+
+func (s *Subject) restarts() uint32 { return max(s.Key.Attempt, 1) - 1 }
 
 func (s *Subject) shape() *peer.StepShape { return s.Task.Layout.GetShape() }
 

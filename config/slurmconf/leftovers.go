@@ -19,7 +19,8 @@ var carriedKeys = strings.Fields(`AccountingStorageEnforce AllowAccounts AllowGr
 	TopologyParam TopologyPlugin TRESBillingWeights UnkillableStepTimeout Weight JobContainerType NamespaceType AccountingStorageTRES
 	AllocNodes DefCpuPerGPU DefMemPerGPU DefMemPerNode DependencyParameters EnforcePartLimits EpilogSlurmctld ExclusiveTopo ExclusiveUser Hidden
 	JobRequeue MaxMemPerCPU PreemptExemptTime PriorityUsageResetPeriod PriorityWeightAssoc PrivateData PrologFlags PrologSlurmctld QOS ReqResv
-	ResumeFailProgram ResumeProgram ResumeRate ScronParameters SuspendExcNodes SuspendExcParts SuspendExcStates SuspendProgram SuspendRate SuspendTime SuspendTimeout`)
+	ResumeFailProgram ResumeProgram ResumeRate ScronParameters SuspendExcNodes SuspendExcParts SuspendExcStates SuspendProgram SuspendRate SuspendTime SuspendTimeout
+	KillOnBadExit TaskEpilog TaskProlog WaitTime`)
 
 // leftovers gives, by lower-case key, the reason why a setting that is not converted is left out of the document.
 var leftovers = func() map[string]leftover {
@@ -58,7 +59,7 @@ var leftovers = func() map[string]leftover {
 
 	add(Dropped, "SlurmctldPrimaryOnProg SlurmctldPrimaryOffProg ResvProlog ResvEpilog",
 		"controllers run no such program; one can follow quorate events instead")
-	add(Dropped, "TaskProlog TaskEpilog SrunProlog SrunEpilog", "only a job's prolog and epilog are run")
+	add(Dropped, "SrunProlog SrunEpilog", "set SLURM_PROLOG or SLURM_EPILOG in the users' profile instead")
 	add(Dropped, "CliFilterPlugins", "write what the plugins do as submit_rules")
 	add(Dropped, "PlugStackConfig PrEpPlugins", "there are no plugins")
 	add(Dropped, "SchedulerTimeSlice", "jobs are never suspended to share a CPU")
@@ -67,7 +68,6 @@ var leftovers = func() map[string]leftover {
 	add(Dropped, "OverTimeLimit", "a job ends at its time limit")
 	add(Dropped, "RequeueExitHold", "an exit status cannot hold a job at once; see requeue.exit_codes")
 	add(Dropped, "JobFileAppend", "each job chooses with --open-mode")
-	add(Dropped, "KillOnBadExit WaitTime", "each srun chooses with its own option")
 	add(Dropped, "MpiDefault", "srun serves PMI-1, PMI-2 and, on nodes with libpmix, PMIx, unless --mpi chooses")
 	add(Dropped, "HealthCheckNodeState", "the health check runs on every node, busy or not")
 	add(Dropped, "PriorityFlags PriorityWeightTRES FairShareDampeningFactor", "priority has only the factors under priority")

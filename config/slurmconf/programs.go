@@ -32,6 +32,7 @@ func (m *importer) program(key, slurmKey string) *setting {
 func (m *importer) programs() {
 	m.hooks()
 	m.prologFlags()
+	m.stepDefaults()
 	if interval := m.global.take("HealthCheckInterval"); m.number(interval) > 0 {
 		m.note(m.program("health_check", "HealthCheckProgram"), Changed, "a failing exit status drains the node; Slurm ignores it")
 		m.set(interval, m.seconds("health_check_interval", interval))
@@ -55,12 +56,23 @@ func (m *importer) hooks() {
 		if kind == "prolog" {
 			m.note(onNodes, Changed, "one failure requeues the job but does not drain the node; blame.first_prolog_failure does as Slurm does")
 		}
+		m.program("task_"+kind, "task"+kind)
 		key := kind + "_timeout"
 		if timeout := m.global.take(kind+"timeout", "PrologEpilogTimeout"); m.number(timeout) > 0 {
 			m.set(timeout, m.seconds(key, timeout))
 		} else {
 			m.note(cmp.Or(timeout, onNodes, onLeader), Changed, "it may not run for ever, only for %s", key)
 		}
+	}
+}
+
+// stepDefaults converts what srun does when a task ends.
+func (m *importer) stepDefaults() {
+	if s := m.global["killonbadexit"]; s != nil && m.truth(s) {
+		m.set(m.global.take("KillOnBadExit"), onlyIf("kill_on_bad_exit", true))
+	}
+	if s := m.global["waittime"]; m.number(s) > 0 {
+		m.set(m.global.take("WaitTime"), m.seconds("wait_time", s))
 	}
 }
 

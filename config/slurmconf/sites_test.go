@@ -30,8 +30,6 @@ var harmless = map[string]string{
 	"PrologFlags Serial":                  "the same programs run for the same jobs",
 	"PrologFlags X11":                     "a job is admitted and runs without a display",
 	"HealthCheckNodeState":                "busy nodes are checked too",
-	"KillOnBadExit":                       "it is a default of srun, for steps that already run",
-	"WaitTime":                            "it is a default of srun, for steps that already run",
 	"SchedulerParameters enable_user_top": "it orders one user's own jobs",
 	"LaunchParameters":                    "it says where salloc's shell runs",
 	"InteractiveStepOptions":              "it says how salloc's shell runs",

@@ -55,7 +55,7 @@ func TestAnOutputFileThatCannotBeOpenedFailsTheJobAndNotTheNode(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{})
 	for range 3 {
-		id := c.Submit("-o", "missing/out", "--wrap", "echo ran > ran")
+		id := c.Submit("-o", "/missing/out", "--wrap", "echo ran > ran")
 		c.AwaitOneRun(id, "FAILED")
 		harness.ExpectText(t, c.Run("scontrol", "show", "job", fmt.Sprint(id)), "missing/out", "no such file")
 	}

@@ -55,13 +55,14 @@ func TestSrunOnItsOwn(t *testing.T) {
 		{line: "echo old > both; srun -N2 -J both -o %x -l " + where + "; cat both", stdout: "0: node1\n1: node2\n"},
 		{line: "A=1 B=2 srun --export=A sh -c 'echo $A$B'", stdout: "1\n"},
 		{line: "srun --gres=gpu:2 printenv CUDA_VISIBLE_DEVICES", stdout: "0,1\n"},
+		{line: "srun -O -n2 --gpus-per-task=1 -l printenv SLURM_STEP_GPUS SLURM_JOB_CPUS_PER_NODE", stdout: "0: 0\n0: 1\n1: 1\n1: 1\n"},
 		{line: "srun -n2 false", stderr: "1: Exited with exit code 1", code: 1},
 		{line: "srun -n3 sh -c 'exit $SLURM_PROCID'", stderr: "srun: error: node1: task 2: Exited with exit code 2", code: 2},
 		{line: "srun sh -c 'kill -9 $$'", stderr: "srun: error: node1: task 0: Killed", code: 137},
 		{line: "srun nosuchcmd", stderr: "nosuchcmd: No such file or directory", code: 2},
 		{line: "srun -K -N2 sh -c '[ $SLURM_PROCID = 0 ] && exit 2; exec sleep 600'", stderr: "node2: task 1: Terminated", code: 143},
 		{line: "srun -o /dev/full echo lost", stderr: "no space left on device", code: 1},
-		{line: "srun -o missing/out true", stderr: "missing/out", code: 1},
+		{line: "srun -D missing -o logs/out true; ls missing", stderr: "a missing working directory is never made", code: 2},
 		{line: "srun -n1 echo a : -n1 echo b", stderr: "heterogeneous jobs are not supported", code: 1},
 		{line: "srun --mpi=list", stdout: "\tnone\n\tpmi2\n\tpmix\nMPI plugin types are...\n"},
 		{line: "salloc -N2 --ntasks-per-node=2 -m cyclic srun -l " + where, stdout: "0: node1\n1: node2\n2: node1\n3: node2\n"},
@@ -107,7 +108,10 @@ wait
 	want := `0: node1\n1: node1\n2: node2\n3: node2\nnode2
 .*Unable to create step for job JOB: More processors requested than permitted
 .*the job has 2 CPUs on node1, 2 CPUs on node2
+.*in all the job has 2 nodes, 4 CPUs, 8192 MiB of memory and 0 GPUs
 .*Unable to create step for job JOB: Requested nodes are busy
+.*other steps leave 0 CPUs, 8192 MiB of memory and 0 GPUs free
+.*in all the job has 2 nodes, .*
 overlapped\nJOB.batch\|1\nJOB.2\|2\nJOB.3\|2\n(JOB.4\|1\n)?waited`
 	if got := c.ReadFile("out"); !regexp.MustCompile("^" + strings.ReplaceAll(want, "JOB", fmt.Sprint(id)) + "$").MatchString(got) {
 		t.Errorf("the job printed:\n%s", got)

@@ -131,6 +131,8 @@ const (
 	UserBytes = 128 << 20
 	// StepShape is the encoded size of what a step asks of its job, in bytes.
 	StepShape = 2 << 20
+	// ProgramFile is the size of the file of srun --multi-prog, in bytes.
+	ProgramFile = 1 << 20
 	// StepRecords is the size in bytes of the host lists in the records of one attempt's steps. Further steps leave no record.
 	StepRecords = 16 << 20
 	// OpenSteps is the number of one attempt's steps that may run or wait at once.

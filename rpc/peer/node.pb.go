@@ -979,7 +979,7 @@ type Launch struct {
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,50,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// When it would meet the time limit that it has now. Unset means that it has none.
 	EndTime *timestamppb.Timestamp `protobuf:"bytes,51,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
-	// The features of each node, in the order of allocations. Empty if none has any.
+	// The features of each node, in the order of allocations. A leader of cluster version 1 sends none.
 	Features      []*NodeFeatures `protobuf:"bytes,52,rep,name=features,proto3" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

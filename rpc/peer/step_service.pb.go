@@ -609,8 +609,8 @@ type StepShape struct {
 	InheritsNodes bool `protobuf:"varint,39,opt,name=inherits_nodes,json=inheritsNodes,proto3" json:"inherits_nodes,omitempty"`
 	// So is tasks.
 	InheritsTasks bool `protobuf:"varint,40,opt,name=inherits_tasks,json=inheritsTasks,proto3" json:"inherits_tasks,omitempty"`
-	// Features that each of its nodes must have.
-	Features []string `protobuf:"bytes,50,rep,name=features,proto3" json:"features,omitempty"`
+	// Features that each of its nodes must have: its job's own constraint, or else names joined either by & or by |.
+	Constraint string `protobuf:"bytes,50,opt,name=constraint,proto3" json:"constraint,omitempty"`
 	// The fewest CPUs that it takes on each node.
 	MinCpusPerNode uint32 `protobuf:"varint,51,opt,name=min_cpus_per_node,json=minCpusPerNode,proto3" json:"min_cpus_per_node,omitempty"`
 	// The time limit that its tasks will have, for its record. Unset means none.
@@ -929,11 +929,11 @@ func (x *StepShape) GetInheritsTasks() bool {
 	return false
 }
 
-func (x *StepShape) GetFeatures() []string {
+func (x *StepShape) GetConstraint() string {
 	if x != nil {
-		return x.Features
+		return x.Constraint
 	}
-	return nil
+	return ""
 }
 
 func (x *StepShape) GetMinCpusPerNode() uint32 {
@@ -2066,8 +2066,8 @@ type TaskProgram struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Their ranks. A task's offset is its place among these, in this order.
 	Ranks []*rpc.TaskRange `protobuf:"bytes,1,rep,name=ranks,proto3" json:"ranks,omitempty"`
-	// The program and its arguments.
-	Words         []*TaskWord `protobuf:"bytes,2,rep,name=words,proto3" json:"words,omitempty"`
+	// The program and its arguments. In these, %t stands for the task's rank, %o for its offset and %% for %.
+	Command       [][]byte `protobuf:"bytes,2,rep,name=command,proto3" json:"command,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2109,66 +2109,11 @@ func (x *TaskProgram) GetRanks() []*rpc.TaskRange {
 	return nil
 }
 
-func (x *TaskProgram) GetWords() []*TaskWord {
+func (x *TaskProgram) GetCommand() [][]byte {
 	if x != nil {
-		return x.Words
+		return x.Command
 	}
 	return nil
-}
-
-// TaskWord is a program or an argument that may differ from task to task.
-type TaskWord struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// In it, %t stands for the task's rank and %o for its offset.
-	Text []byte `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
-	// The text is taken as it is.
-	Verbatim      bool `protobuf:"varint,2,opt,name=verbatim,proto3" json:"verbatim,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *TaskWord) Reset() {
-	*x = TaskWord{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *TaskWord) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*TaskWord) ProtoMessage() {}
-
-func (x *TaskWord) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use TaskWord.ProtoReflect.Descriptor instead.
-func (*TaskWord) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{18}
-}
-
-func (x *TaskWord) GetText() []byte {
-	if x != nil {
-		return x.Text
-	}
-	return nil
-}
-
-func (x *TaskWord) GetVerbatim() bool {
-	if x != nil {
-		return x.Verbatim
-	}
-	return false
 }
 
 // Pmix describes a step's PMIx server.
@@ -2184,7 +2129,7 @@ type Pmix struct {
 
 func (x *Pmix) Reset() {
 	*x = Pmix{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2196,7 +2141,7 @@ func (x *Pmix) String() string {
 func (*Pmix) ProtoMessage() {}
 
 func (x *Pmix) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2209,7 +2154,7 @@ func (x *Pmix) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pmix.ProtoReflect.Descriptor instead.
 func (*Pmix) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{19}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Pmix) GetSecret() string {
@@ -2239,7 +2184,7 @@ type Terminal struct {
 
 func (x *Terminal) Reset() {
 	*x = Terminal{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[20]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2251,7 +2196,7 @@ func (x *Terminal) String() string {
 func (*Terminal) ProtoMessage() {}
 
 func (x *Terminal) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[20]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2264,7 +2209,7 @@ func (x *Terminal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terminal.ProtoReflect.Descriptor instead.
 func (*Terminal) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{20}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Terminal) GetRows() uint32 {
@@ -2296,7 +2241,7 @@ type Fence struct {
 
 func (x *Fence) Reset() {
 	*x = Fence{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[21]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2308,7 +2253,7 @@ func (x *Fence) String() string {
 func (*Fence) ProtoMessage() {}
 
 func (x *Fence) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[21]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2321,7 +2266,7 @@ func (x *Fence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fence.ProtoReflect.Descriptor instead.
 func (*Fence) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{21}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Fence) GetPuts() []byte {
@@ -2381,7 +2326,7 @@ type RunResponse struct {
 
 func (x *RunResponse) Reset() {
 	*x = RunResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[22]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2393,7 +2338,7 @@ func (x *RunResponse) String() string {
 func (*RunResponse) ProtoMessage() {}
 
 func (x *RunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[22]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2406,7 +2351,7 @@ func (x *RunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunResponse.ProtoReflect.Descriptor instead.
 func (*RunResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{22}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RunResponse) GetSequence() uint64 {
@@ -2517,7 +2462,7 @@ type Done struct {
 
 func (x *Done) Reset() {
 	*x = Done{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[23]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2529,7 +2474,7 @@ func (x *Done) String() string {
 func (*Done) ProtoMessage() {}
 
 func (x *Done) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[23]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2542,7 +2487,7 @@ func (x *Done) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Done.ProtoReflect.Descriptor instead.
 func (*Done) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{23}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Done) GetOutcome() rpc.JobState {
@@ -2586,7 +2531,7 @@ type SignalRequest struct {
 
 func (x *SignalRequest) Reset() {
 	*x = SignalRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2598,7 +2543,7 @@ func (x *SignalRequest) String() string {
 func (*SignalRequest) ProtoMessage() {}
 
 func (x *SignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2611,7 +2556,7 @@ func (x *SignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
 func (*SignalRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{24}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SignalRequest) GetStep() uint32 {
@@ -2639,7 +2584,7 @@ type SignalResponse struct {
 
 func (x *SignalResponse) Reset() {
 	*x = SignalResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2651,7 +2596,7 @@ func (x *SignalResponse) String() string {
 func (*SignalResponse) ProtoMessage() {}
 
 func (x *SignalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2664,7 +2609,7 @@ func (x *SignalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalResponse.ProtoReflect.Descriptor instead.
 func (*SignalResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{25}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SignalResponse) GetFound() bool {
@@ -2685,7 +2630,7 @@ type AdoptRequest struct {
 
 func (x *AdoptRequest) Reset() {
 	*x = AdoptRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[26]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2697,7 +2642,7 @@ func (x *AdoptRequest) String() string {
 func (*AdoptRequest) ProtoMessage() {}
 
 func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[26]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2710,7 +2655,7 @@ func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{26}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AdoptRequest) GetPid() uint32 {
@@ -2729,7 +2674,7 @@ type AdoptResponse struct {
 
 func (x *AdoptResponse) Reset() {
 	*x = AdoptResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[27]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2741,7 +2686,7 @@ func (x *AdoptResponse) String() string {
 func (*AdoptResponse) ProtoMessage() {}
 
 func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[27]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2754,7 +2699,7 @@ func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
 func (*AdoptResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{27}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{26}
 }
 
 // MeasureRequest is for the job in the metadata.
@@ -2766,7 +2711,7 @@ type MeasureRequest struct {
 
 func (x *MeasureRequest) Reset() {
 	*x = MeasureRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[28]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2778,7 +2723,7 @@ func (x *MeasureRequest) String() string {
 func (*MeasureRequest) ProtoMessage() {}
 
 func (x *MeasureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[28]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2791,7 +2736,7 @@ func (x *MeasureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MeasureRequest.ProtoReflect.Descriptor instead.
 func (*MeasureRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{28}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{27}
 }
 
 // MeasureResponse has an entry for the script, if it runs here, and for each step that does.
@@ -2805,7 +2750,7 @@ type MeasureResponse struct {
 
 func (x *MeasureResponse) Reset() {
 	*x = MeasureResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[29]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2817,7 +2762,7 @@ func (x *MeasureResponse) String() string {
 func (*MeasureResponse) ProtoMessage() {}
 
 func (x *MeasureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[29]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2830,7 +2775,7 @@ func (x *MeasureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MeasureResponse.ProtoReflect.Descriptor instead.
 func (*MeasureResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{29}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *MeasureResponse) GetMeasurements() []*Measurement {
@@ -2857,7 +2802,7 @@ type Measurement struct {
 
 func (x *Measurement) Reset() {
 	*x = Measurement{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[30]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2869,7 +2814,7 @@ func (x *Measurement) String() string {
 func (*Measurement) ProtoMessage() {}
 
 func (x *Measurement) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[30]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2882,7 +2827,7 @@ func (x *Measurement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Measurement.ProtoReflect.Descriptor instead.
 func (*Measurement) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{30}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Measurement) GetStep() uint32 {
@@ -2924,7 +2869,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[31]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2936,7 +2881,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[31]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2949,7 +2894,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{31}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *LocateRequest) GetStep() uint32 {
@@ -2970,7 +2915,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[32]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2982,7 +2927,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[32]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2995,7 +2940,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{32}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *LocateResponse) GetNodes() []*Placement {
@@ -3020,7 +2965,7 @@ type SendFileRequest struct {
 
 func (x *SendFileRequest) Reset() {
 	*x = SendFileRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[33]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3032,7 +2977,7 @@ func (x *SendFileRequest) String() string {
 func (*SendFileRequest) ProtoMessage() {}
 
 func (x *SendFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[33]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3045,7 +2990,7 @@ func (x *SendFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendFileRequest.ProtoReflect.Descriptor instead.
 func (*SendFileRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{33}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *SendFileRequest) GetHeader() *FileHeader {
@@ -3095,7 +3040,7 @@ type FileHeader struct {
 
 func (x *FileHeader) Reset() {
 	*x = FileHeader{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[34]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3107,7 +3052,7 @@ func (x *FileHeader) String() string {
 func (*FileHeader) ProtoMessage() {}
 
 func (x *FileHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[34]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3120,7 +3065,7 @@ func (x *FileHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileHeader.ProtoReflect.Descriptor instead.
 func (*FileHeader) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{34}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *FileHeader) GetPath() []byte {
@@ -3188,7 +3133,7 @@ type SendFileResponse struct {
 
 func (x *SendFileResponse) Reset() {
 	*x = SendFileResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[35]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3200,7 +3145,7 @@ func (x *SendFileResponse) String() string {
 func (*SendFileResponse) ProtoMessage() {}
 
 func (x *SendFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[35]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3213,7 +3158,7 @@ func (x *SendFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendFileResponse.ProtoReflect.Descriptor instead.
 func (*SendFileResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{35}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{34}
 }
 
 // AttachRequest names a step in the first message of a stream, and has input in the others.
@@ -3233,7 +3178,7 @@ type AttachRequest struct {
 
 func (x *AttachRequest) Reset() {
 	*x = AttachRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[36]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3245,7 +3190,7 @@ func (x *AttachRequest) String() string {
 func (*AttachRequest) ProtoMessage() {}
 
 func (x *AttachRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[36]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3258,7 +3203,7 @@ func (x *AttachRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachRequest.ProtoReflect.Descriptor instead.
 func (*AttachRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{36}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *AttachRequest) GetStep() uint32 {
@@ -3302,7 +3247,7 @@ type AttachResponse struct {
 
 func (x *AttachResponse) Reset() {
 	*x = AttachResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[37]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3314,7 +3259,7 @@ func (x *AttachResponse) String() string {
 func (*AttachResponse) ProtoMessage() {}
 
 func (x *AttachResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[37]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3327,7 +3272,7 @@ func (x *AttachResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachResponse.ProtoReflect.Descriptor instead.
 func (*AttachResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{37}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *AttachResponse) GetEvent() *RunResponse {
@@ -3355,7 +3300,7 @@ type NotifyRequest struct {
 
 func (x *NotifyRequest) Reset() {
 	*x = NotifyRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[38]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3367,7 +3312,7 @@ func (x *NotifyRequest) String() string {
 func (*NotifyRequest) ProtoMessage() {}
 
 func (x *NotifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[38]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3380,7 +3325,7 @@ func (x *NotifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NotifyRequest.ProtoReflect.Descriptor instead.
 func (*NotifyRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{38}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *NotifyRequest) GetMessage() string {
@@ -3399,7 +3344,7 @@ type NotifyResponse struct {
 
 func (x *NotifyResponse) Reset() {
 	*x = NotifyResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[39]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3411,7 +3356,7 @@ func (x *NotifyResponse) String() string {
 func (*NotifyResponse) ProtoMessage() {}
 
 func (x *NotifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[39]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3424,7 +3369,7 @@ func (x *NotifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NotifyResponse.ProtoReflect.Descriptor instead.
 func (*NotifyResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{39}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{38}
 }
 
 // LimitStepRequest is for the job in the metadata.
@@ -3444,7 +3389,7 @@ type LimitStepRequest struct {
 
 func (x *LimitStepRequest) Reset() {
 	*x = LimitStepRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[40]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3456,7 +3401,7 @@ func (x *LimitStepRequest) String() string {
 func (*LimitStepRequest) ProtoMessage() {}
 
 func (x *LimitStepRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[40]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3469,7 +3414,7 @@ func (x *LimitStepRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitStepRequest.ProtoReflect.Descriptor instead.
 func (*LimitStepRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{40}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *LimitStepRequest) GetStep() uint32 {
@@ -3511,7 +3456,7 @@ type LimitStepResponse struct {
 
 func (x *LimitStepResponse) Reset() {
 	*x = LimitStepResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[41]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3523,7 +3468,7 @@ func (x *LimitStepResponse) String() string {
 func (*LimitStepResponse) ProtoMessage() {}
 
 func (x *LimitStepResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[41]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3536,7 +3481,7 @@ func (x *LimitStepResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitStepResponse.ProtoReflect.Descriptor instead.
 func (*LimitStepResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{41}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *LimitStepResponse) GetSteps() []*StepLimit {
@@ -3561,7 +3506,7 @@ type StepLimit struct {
 
 func (x *StepLimit) Reset() {
 	*x = StepLimit{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[42]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3573,7 +3518,7 @@ func (x *StepLimit) String() string {
 func (*StepLimit) ProtoMessage() {}
 
 func (x *StepLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[42]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3586,7 +3531,7 @@ func (x *StepLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepLimit.ProtoReflect.Descriptor instead.
 func (*StepLimit) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{42}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *StepLimit) GetStep() uint32 {
@@ -3621,7 +3566,7 @@ type ListProcessesRequest struct {
 
 func (x *ListProcessesRequest) Reset() {
 	*x = ListProcessesRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[43]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3633,7 +3578,7 @@ func (x *ListProcessesRequest) String() string {
 func (*ListProcessesRequest) ProtoMessage() {}
 
 func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[43]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3646,7 +3591,7 @@ func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{43}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ListProcessesRequest) GetOmitProcesses() bool {
@@ -3667,7 +3612,7 @@ type ListProcessesResponse struct {
 
 func (x *ListProcessesResponse) Reset() {
 	*x = ListProcessesResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[44]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3679,7 +3624,7 @@ func (x *ListProcessesResponse) String() string {
 func (*ListProcessesResponse) ProtoMessage() {}
 
 func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[44]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3692,7 +3637,7 @@ func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{44}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ListProcessesResponse) GetJobs() []*JobProcesses {
@@ -3717,7 +3662,7 @@ type JobProcesses struct {
 
 func (x *JobProcesses) Reset() {
 	*x = JobProcesses{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[45]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3729,7 +3674,7 @@ func (x *JobProcesses) String() string {
 func (*JobProcesses) ProtoMessage() {}
 
 func (x *JobProcesses) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[45]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3742,7 +3687,7 @@ func (x *JobProcesses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobProcesses.ProtoReflect.Descriptor instead.
 func (*JobProcesses) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{45}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *JobProcesses) GetJobId() uint64 {
@@ -3779,7 +3724,7 @@ type StepProcesses struct {
 
 func (x *StepProcesses) Reset() {
 	*x = StepProcesses{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[46]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3791,7 +3736,7 @@ func (x *StepProcesses) String() string {
 func (*StepProcesses) ProtoMessage() {}
 
 func (x *StepProcesses) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[46]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3804,7 +3749,7 @@ func (x *StepProcesses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepProcesses.ProtoReflect.Descriptor instead.
 func (*StepProcesses) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{46}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *StepProcesses) GetStep() uint32 {
@@ -3836,7 +3781,7 @@ type JobProcess struct {
 
 func (x *JobProcess) Reset() {
 	*x = JobProcess{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[47]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3848,7 +3793,7 @@ func (x *JobProcess) String() string {
 func (*JobProcess) ProtoMessage() {}
 
 func (x *JobProcess) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[47]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3861,7 +3806,7 @@ func (x *JobProcess) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobProcess.ProtoReflect.Descriptor instead.
 func (*JobProcess) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{47}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *JobProcess) GetPid() uint32 {
@@ -3898,7 +3843,7 @@ type ForwardDisplayRequest struct {
 
 func (x *ForwardDisplayRequest) Reset() {
 	*x = ForwardDisplayRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[48]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3910,7 +3855,7 @@ func (x *ForwardDisplayRequest) String() string {
 func (*ForwardDisplayRequest) ProtoMessage() {}
 
 func (x *ForwardDisplayRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[48]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3923,7 +3868,7 @@ func (x *ForwardDisplayRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForwardDisplayRequest.ProtoReflect.Descriptor instead.
 func (*ForwardDisplayRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{48}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ForwardDisplayRequest) GetDisplayId() string {
@@ -3951,7 +3896,7 @@ type ForwardDisplayResponse struct {
 
 func (x *ForwardDisplayResponse) Reset() {
 	*x = ForwardDisplayResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[49]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3963,7 +3908,7 @@ func (x *ForwardDisplayResponse) String() string {
 func (*ForwardDisplayResponse) ProtoMessage() {}
 
 func (x *ForwardDisplayResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[49]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3976,7 +3921,7 @@ func (x *ForwardDisplayResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForwardDisplayResponse.ProtoReflect.Descriptor instead.
 func (*ForwardDisplayResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{49}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ForwardDisplayResponse) GetConnection() uint64 {
@@ -4001,7 +3946,7 @@ type ConnectDisplayRequest struct {
 
 func (x *ConnectDisplayRequest) Reset() {
 	*x = ConnectDisplayRequest{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[50]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4013,7 +3958,7 @@ func (x *ConnectDisplayRequest) String() string {
 func (*ConnectDisplayRequest) ProtoMessage() {}
 
 func (x *ConnectDisplayRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[50]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4026,7 +3971,7 @@ func (x *ConnectDisplayRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectDisplayRequest.ProtoReflect.Descriptor instead.
 func (*ConnectDisplayRequest) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{50}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ConnectDisplayRequest) GetDisplayId() string {
@@ -4061,7 +4006,7 @@ type ConnectDisplayResponse struct {
 
 func (x *ConnectDisplayResponse) Reset() {
 	*x = ConnectDisplayResponse{}
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[51]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4073,7 +4018,7 @@ func (x *ConnectDisplayResponse) String() string {
 func (*ConnectDisplayResponse) ProtoMessage() {}
 
 func (x *ConnectDisplayResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[51]
+	mi := &file_quorate_peer_v1_step_service_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4086,7 +4031,7 @@ func (x *ConnectDisplayResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectDisplayResponse.ProtoReflect.Descriptor instead.
 func (*ConnectDisplayResponse) Descriptor() ([]byte, []int) {
-	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{51}
+	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ConnectDisplayResponse) GetData() []byte {
@@ -4115,7 +4060,7 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x120\n" +
 	"\x05shape\x18\x02 \x01(\v2\x1a.quorate.peer.v1.StepShapeR\x05shape\x123\n" +
 	"\x06result\x18\x03 \x01(\v2\x1b.quorate.peer.v1.StepResultR\x06result\x12\x16\n" +
-	"\x06active\x18\x04 \x01(\bR\x06active\"\x91\r\n" +
+	"\x06active\x18\x04 \x01(\bR\x06active\"\x95\r\n" +
 	"\tStepShape\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\rR\x05tasks\x12\x1b\n" +
@@ -4166,8 +4111,10 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\vauto_resume\x18& \x01(\bR\n" +
 	"autoResume\x12%\n" +
 	"\x0einherits_nodes\x18' \x01(\bR\rinheritsNodes\x12%\n" +
-	"\x0einherits_tasks\x18( \x01(\bR\rinheritsTasks\x12\x1a\n" +
-	"\bfeatures\x182 \x03(\tR\bfeatures\x12)\n" +
+	"\x0einherits_tasks\x18( \x01(\bR\rinheritsTasks\x12\x1e\n" +
+	"\n" +
+	"constraint\x182 \x01(\tR\n" +
+	"constraint\x12)\n" +
 	"\x11min_cpus_per_node\x183 \x01(\rR\x0eminCpusPerNode\x128\n" +
 	"\n" +
 	"time_limit\x184 \x01(\v2\x19.google.protobuf.DurationR\ttimeLimitB\r\n" +
@@ -4295,13 +4242,10 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x05label\x185 \x01(\bR\x05label\x12'\n" +
 	"\x0fpreserve_counts\x186 \x01(\bR\x0epreserveCounts\x12!\n" +
 	"\freport_start\x187 \x01(\bR\vreportStartB\r\n" +
-	"\v_stdin_rank\"k\n" +
+	"\v_stdin_rank\"T\n" +
 	"\vTaskProgram\x12+\n" +
-	"\x05ranks\x18\x01 \x03(\v2\x15.quorate.v1.TaskRangeR\x05ranks\x12/\n" +
-	"\x05words\x18\x02 \x03(\v2\x19.quorate.peer.v1.TaskWordR\x05words\":\n" +
-	"\bTaskWord\x12\x12\n" +
-	"\x04text\x18\x01 \x01(\fR\x04text\x12\x1a\n" +
-	"\bverbatim\x18\x02 \x01(\bR\bverbatim\":\n" +
+	"\x05ranks\x18\x01 \x03(\v2\x15.quorate.v1.TaskRangeR\x05ranks\x12\x18\n" +
+	"\acommand\x18\x02 \x03(\fR\acommand\":\n" +
 	"\x04Pmix\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\tR\x06secret\x12\x1a\n" +
 	"\brequired\x18\x02 \x01(\bR\brequired\"8\n" +
@@ -4478,7 +4422,7 @@ func file_quorate_peer_v1_step_service_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_peer_v1_step_service_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_quorate_peer_v1_step_service_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
+var file_quorate_peer_v1_step_service_proto_msgTypes = make([]protoimpl.MessageInfo, 51)
 var file_quorate_peer_v1_step_service_proto_goTypes = []any{
 	(CpuDistribution)(0),           // 0: quorate.peer.v1.CpuDistribution
 	(CpuBinding_Kind)(0),           // 1: quorate.peer.v1.CpuBinding.Kind
@@ -4502,54 +4446,53 @@ var file_quorate_peer_v1_step_service_proto_goTypes = []any{
 	(*RunRequest)(nil),             // 19: quorate.peer.v1.RunRequest
 	(*Tasks)(nil),                  // 20: quorate.peer.v1.Tasks
 	(*TaskProgram)(nil),            // 21: quorate.peer.v1.TaskProgram
-	(*TaskWord)(nil),               // 22: quorate.peer.v1.TaskWord
-	(*Pmix)(nil),                   // 23: quorate.peer.v1.Pmix
-	(*Terminal)(nil),               // 24: quorate.peer.v1.Terminal
-	(*Fence)(nil),                  // 25: quorate.peer.v1.Fence
-	(*RunResponse)(nil),            // 26: quorate.peer.v1.RunResponse
-	(*Done)(nil),                   // 27: quorate.peer.v1.Done
-	(*SignalRequest)(nil),          // 28: quorate.peer.v1.SignalRequest
-	(*SignalResponse)(nil),         // 29: quorate.peer.v1.SignalResponse
-	(*AdoptRequest)(nil),           // 30: quorate.peer.v1.AdoptRequest
-	(*AdoptResponse)(nil),          // 31: quorate.peer.v1.AdoptResponse
-	(*MeasureRequest)(nil),         // 32: quorate.peer.v1.MeasureRequest
-	(*MeasureResponse)(nil),        // 33: quorate.peer.v1.MeasureResponse
-	(*Measurement)(nil),            // 34: quorate.peer.v1.Measurement
-	(*LocateRequest)(nil),          // 35: quorate.peer.v1.LocateRequest
-	(*LocateResponse)(nil),         // 36: quorate.peer.v1.LocateResponse
-	(*SendFileRequest)(nil),        // 37: quorate.peer.v1.SendFileRequest
-	(*FileHeader)(nil),             // 38: quorate.peer.v1.FileHeader
-	(*SendFileResponse)(nil),       // 39: quorate.peer.v1.SendFileResponse
-	(*AttachRequest)(nil),          // 40: quorate.peer.v1.AttachRequest
-	(*AttachResponse)(nil),         // 41: quorate.peer.v1.AttachResponse
-	(*NotifyRequest)(nil),          // 42: quorate.peer.v1.NotifyRequest
-	(*NotifyResponse)(nil),         // 43: quorate.peer.v1.NotifyResponse
-	(*LimitStepRequest)(nil),       // 44: quorate.peer.v1.LimitStepRequest
-	(*LimitStepResponse)(nil),      // 45: quorate.peer.v1.LimitStepResponse
-	(*StepLimit)(nil),              // 46: quorate.peer.v1.StepLimit
-	(*ListProcessesRequest)(nil),   // 47: quorate.peer.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil),  // 48: quorate.peer.v1.ListProcessesResponse
-	(*JobProcesses)(nil),           // 49: quorate.peer.v1.JobProcesses
-	(*StepProcesses)(nil),          // 50: quorate.peer.v1.StepProcesses
-	(*JobProcess)(nil),             // 51: quorate.peer.v1.JobProcess
-	(*ForwardDisplayRequest)(nil),  // 52: quorate.peer.v1.ForwardDisplayRequest
-	(*ForwardDisplayResponse)(nil), // 53: quorate.peer.v1.ForwardDisplayResponse
-	(*ConnectDisplayRequest)(nil),  // 54: quorate.peer.v1.ConnectDisplayRequest
-	(*ConnectDisplayResponse)(nil), // 55: quorate.peer.v1.ConnectDisplayResponse
-	(rpc.JobState)(0),              // 56: quorate.v1.JobState
-	(*rpc.GenericResource)(nil),    // 57: quorate.v1.GenericResource
-	(*durationpb.Duration)(nil),    // 58: google.protobuf.Duration
-	(*rpc.Usage)(nil),              // 59: quorate.v1.Usage
-	(*rpc.StepPlacement)(nil),      // 60: quorate.v1.StepPlacement
-	(*rpc.ResourceLimit)(nil),      // 61: quorate.v1.ResourceLimit
-	(*rpc.Container)(nil),          // 62: quorate.v1.Container
-	(*rpc.TaskRange)(nil),          // 63: quorate.v1.TaskRange
-	(*rpc.TaskPlacement)(nil),      // 64: quorate.v1.TaskPlacement
-	(*timestamppb.Timestamp)(nil),  // 65: google.protobuf.Timestamp
+	(*Pmix)(nil),                   // 22: quorate.peer.v1.Pmix
+	(*Terminal)(nil),               // 23: quorate.peer.v1.Terminal
+	(*Fence)(nil),                  // 24: quorate.peer.v1.Fence
+	(*RunResponse)(nil),            // 25: quorate.peer.v1.RunResponse
+	(*Done)(nil),                   // 26: quorate.peer.v1.Done
+	(*SignalRequest)(nil),          // 27: quorate.peer.v1.SignalRequest
+	(*SignalResponse)(nil),         // 28: quorate.peer.v1.SignalResponse
+	(*AdoptRequest)(nil),           // 29: quorate.peer.v1.AdoptRequest
+	(*AdoptResponse)(nil),          // 30: quorate.peer.v1.AdoptResponse
+	(*MeasureRequest)(nil),         // 31: quorate.peer.v1.MeasureRequest
+	(*MeasureResponse)(nil),        // 32: quorate.peer.v1.MeasureResponse
+	(*Measurement)(nil),            // 33: quorate.peer.v1.Measurement
+	(*LocateRequest)(nil),          // 34: quorate.peer.v1.LocateRequest
+	(*LocateResponse)(nil),         // 35: quorate.peer.v1.LocateResponse
+	(*SendFileRequest)(nil),        // 36: quorate.peer.v1.SendFileRequest
+	(*FileHeader)(nil),             // 37: quorate.peer.v1.FileHeader
+	(*SendFileResponse)(nil),       // 38: quorate.peer.v1.SendFileResponse
+	(*AttachRequest)(nil),          // 39: quorate.peer.v1.AttachRequest
+	(*AttachResponse)(nil),         // 40: quorate.peer.v1.AttachResponse
+	(*NotifyRequest)(nil),          // 41: quorate.peer.v1.NotifyRequest
+	(*NotifyResponse)(nil),         // 42: quorate.peer.v1.NotifyResponse
+	(*LimitStepRequest)(nil),       // 43: quorate.peer.v1.LimitStepRequest
+	(*LimitStepResponse)(nil),      // 44: quorate.peer.v1.LimitStepResponse
+	(*StepLimit)(nil),              // 45: quorate.peer.v1.StepLimit
+	(*ListProcessesRequest)(nil),   // 46: quorate.peer.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil),  // 47: quorate.peer.v1.ListProcessesResponse
+	(*JobProcesses)(nil),           // 48: quorate.peer.v1.JobProcesses
+	(*StepProcesses)(nil),          // 49: quorate.peer.v1.StepProcesses
+	(*JobProcess)(nil),             // 50: quorate.peer.v1.JobProcess
+	(*ForwardDisplayRequest)(nil),  // 51: quorate.peer.v1.ForwardDisplayRequest
+	(*ForwardDisplayResponse)(nil), // 52: quorate.peer.v1.ForwardDisplayResponse
+	(*ConnectDisplayRequest)(nil),  // 53: quorate.peer.v1.ConnectDisplayRequest
+	(*ConnectDisplayResponse)(nil), // 54: quorate.peer.v1.ConnectDisplayResponse
+	(rpc.JobState)(0),              // 55: quorate.v1.JobState
+	(*rpc.GenericResource)(nil),    // 56: quorate.v1.GenericResource
+	(*durationpb.Duration)(nil),    // 57: google.protobuf.Duration
+	(*rpc.Usage)(nil),              // 58: quorate.v1.Usage
+	(*rpc.StepPlacement)(nil),      // 59: quorate.v1.StepPlacement
+	(*rpc.ResourceLimit)(nil),      // 60: quorate.v1.ResourceLimit
+	(*rpc.Container)(nil),          // 61: quorate.v1.Container
+	(*rpc.TaskRange)(nil),          // 62: quorate.v1.TaskRange
+	(*rpc.TaskPlacement)(nil),      // 63: quorate.v1.TaskPlacement
+	(*timestamppb.Timestamp)(nil),  // 64: google.protobuf.Timestamp
 }
 var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	6,  // 0: quorate.peer.v1.HoldRequest.release:type_name -> quorate.peer.v1.Exit
-	56, // 1: quorate.peer.v1.HoldResponse.ending:type_name -> quorate.v1.JobState
+	55, // 1: quorate.peer.v1.HoldResponse.ending:type_name -> quorate.v1.JobState
 	8,  // 2: quorate.peer.v1.ReserveRequest.shape:type_name -> quorate.peer.v1.StepShape
 	15, // 3: quorate.peer.v1.ReserveRequest.result:type_name -> quorate.peer.v1.StepResult
 	0,  // 4: quorate.peer.v1.StepShape.socket_distribution:type_name -> quorate.peer.v1.CpuDistribution
@@ -4557,8 +4500,8 @@ var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	10, // 6: quorate.peer.v1.StepShape.cpu_binding:type_name -> quorate.peer.v1.CpuBinding
 	11, // 7: quorate.peer.v1.StepShape.memory_binding:type_name -> quorate.peer.v1.MemoryBinding
 	12, // 8: quorate.peer.v1.StepShape.gpu_binding:type_name -> quorate.peer.v1.GpuBinding
-	57, // 9: quorate.peer.v1.StepShape.gres:type_name -> quorate.v1.GenericResource
-	58, // 10: quorate.peer.v1.StepShape.time_limit:type_name -> google.protobuf.Duration
+	56, // 9: quorate.peer.v1.StepShape.gres:type_name -> quorate.v1.GenericResource
+	57, // 10: quorate.peer.v1.StepShape.time_limit:type_name -> google.protobuf.Duration
 	1,  // 11: quorate.peer.v1.CpuBinding.kind:type_name -> quorate.peer.v1.CpuBinding.Kind
 	9,  // 12: quorate.peer.v1.CpuBinding.sets:type_name -> quorate.peer.v1.IdSet
 	2,  // 13: quorate.peer.v1.MemoryBinding.kind:type_name -> quorate.peer.v1.MemoryBinding.Kind
@@ -4567,85 +4510,84 @@ var file_quorate_peer_v1_step_service_proto_depIdxs = []int32{
 	9,  // 16: quorate.peer.v1.GpuBinding.sets:type_name -> quorate.peer.v1.IdSet
 	17, // 17: quorate.peer.v1.CheckRequest.layout:type_name -> quorate.peer.v1.Layout
 	6,  // 18: quorate.peer.v1.StepResult.exit:type_name -> quorate.peer.v1.Exit
-	56, // 19: quorate.peer.v1.StepResult.outcome:type_name -> quorate.v1.JobState
-	59, // 20: quorate.peer.v1.StepResult.usage:type_name -> quorate.v1.Usage
-	60, // 21: quorate.peer.v1.StepResult.placement:type_name -> quorate.v1.StepPlacement
+	55, // 19: quorate.peer.v1.StepResult.outcome:type_name -> quorate.v1.JobState
+	58, // 20: quorate.peer.v1.StepResult.usage:type_name -> quorate.v1.Usage
+	59, // 21: quorate.peer.v1.StepResult.placement:type_name -> quorate.v1.StepPlacement
 	17, // 22: quorate.peer.v1.ReserveResponse.layout:type_name -> quorate.peer.v1.Layout
 	18, // 23: quorate.peer.v1.Layout.nodes:type_name -> quorate.peer.v1.Placement
 	8,  // 24: quorate.peer.v1.Layout.shape:type_name -> quorate.peer.v1.StepShape
-	58, // 25: quorate.peer.v1.Layout.elapsed:type_name -> google.protobuf.Duration
-	58, // 26: quorate.peer.v1.Layout.activity_interval:type_name -> google.protobuf.Duration
-	58, // 27: quorate.peer.v1.Layout.wait_time:type_name -> google.protobuf.Duration
+	57, // 25: quorate.peer.v1.Layout.elapsed:type_name -> google.protobuf.Duration
+	57, // 26: quorate.peer.v1.Layout.activity_interval:type_name -> google.protobuf.Duration
+	57, // 27: quorate.peer.v1.Layout.wait_time:type_name -> google.protobuf.Duration
 	20, // 28: quorate.peer.v1.RunRequest.tasks:type_name -> quorate.peer.v1.Tasks
-	24, // 29: quorate.peer.v1.RunRequest.resize:type_name -> quorate.peer.v1.Terminal
-	25, // 30: quorate.peer.v1.RunRequest.fence:type_name -> quorate.peer.v1.Fence
+	23, // 29: quorate.peer.v1.RunRequest.resize:type_name -> quorate.peer.v1.Terminal
+	24, // 30: quorate.peer.v1.RunRequest.fence:type_name -> quorate.peer.v1.Fence
 	17, // 31: quorate.peer.v1.Tasks.layout:type_name -> quorate.peer.v1.Layout
-	24, // 32: quorate.peer.v1.Tasks.terminal:type_name -> quorate.peer.v1.Terminal
-	58, // 33: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
-	61, // 34: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
-	23, // 35: quorate.peer.v1.Tasks.pmix:type_name -> quorate.peer.v1.Pmix
-	62, // 36: quorate.peer.v1.Tasks.container:type_name -> quorate.v1.Container
+	23, // 32: quorate.peer.v1.Tasks.terminal:type_name -> quorate.peer.v1.Terminal
+	57, // 33: quorate.peer.v1.Tasks.time_limit:type_name -> google.protobuf.Duration
+	60, // 34: quorate.peer.v1.Tasks.limits:type_name -> quorate.v1.ResourceLimit
+	22, // 35: quorate.peer.v1.Tasks.pmix:type_name -> quorate.peer.v1.Pmix
+	61, // 36: quorate.peer.v1.Tasks.container:type_name -> quorate.v1.Container
 	21, // 37: quorate.peer.v1.Tasks.programs:type_name -> quorate.peer.v1.TaskProgram
-	63, // 38: quorate.peer.v1.TaskProgram.ranks:type_name -> quorate.v1.TaskRange
-	22, // 39: quorate.peer.v1.TaskProgram.words:type_name -> quorate.peer.v1.TaskWord
-	6,  // 40: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
-	6,  // 41: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
-	25, // 42: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
-	27, // 43: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
-	56, // 44: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
-	59, // 45: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
-	64, // 46: quorate.peer.v1.Done.tasks:type_name -> quorate.v1.TaskPlacement
-	34, // 47: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
-	59, // 48: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
-	64, // 49: quorate.peer.v1.Measurement.placements:type_name -> quorate.v1.TaskPlacement
-	18, // 50: quorate.peer.v1.LocateResponse.nodes:type_name -> quorate.peer.v1.Placement
-	38, // 51: quorate.peer.v1.SendFileRequest.header:type_name -> quorate.peer.v1.FileHeader
-	65, // 52: quorate.peer.v1.FileHeader.access_time:type_name -> google.protobuf.Timestamp
-	65, // 53: quorate.peer.v1.FileHeader.modify_time:type_name -> google.protobuf.Timestamp
-	26, // 54: quorate.peer.v1.AttachResponse.event:type_name -> quorate.peer.v1.RunResponse
-	58, // 55: quorate.peer.v1.LimitStepRequest.time_limit:type_name -> google.protobuf.Duration
-	46, // 56: quorate.peer.v1.LimitStepResponse.steps:type_name -> quorate.peer.v1.StepLimit
-	58, // 57: quorate.peer.v1.StepLimit.time_limit:type_name -> google.protobuf.Duration
-	18, // 58: quorate.peer.v1.StepLimit.nodes:type_name -> quorate.peer.v1.Placement
-	49, // 59: quorate.peer.v1.ListProcessesResponse.jobs:type_name -> quorate.peer.v1.JobProcesses
-	50, // 60: quorate.peer.v1.JobProcesses.steps:type_name -> quorate.peer.v1.StepProcesses
-	65, // 61: quorate.peer.v1.JobProcesses.end_time:type_name -> google.protobuf.Timestamp
-	51, // 62: quorate.peer.v1.StepProcesses.processes:type_name -> quorate.peer.v1.JobProcess
-	4,  // 63: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
-	7,  // 64: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
-	13, // 65: quorate.peer.v1.StepService.Check:input_type -> quorate.peer.v1.CheckRequest
-	19, // 66: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
-	32, // 67: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
-	28, // 68: quorate.peer.v1.StepService.Signal:input_type -> quorate.peer.v1.SignalRequest
-	30, // 69: quorate.peer.v1.StepService.Adopt:input_type -> quorate.peer.v1.AdoptRequest
-	35, // 70: quorate.peer.v1.StepService.Locate:input_type -> quorate.peer.v1.LocateRequest
-	37, // 71: quorate.peer.v1.StepService.SendFile:input_type -> quorate.peer.v1.SendFileRequest
-	40, // 72: quorate.peer.v1.StepService.Attach:input_type -> quorate.peer.v1.AttachRequest
-	42, // 73: quorate.peer.v1.StepService.Notify:input_type -> quorate.peer.v1.NotifyRequest
-	44, // 74: quorate.peer.v1.StepService.LimitStep:input_type -> quorate.peer.v1.LimitStepRequest
-	47, // 75: quorate.peer.v1.StepService.ListProcesses:input_type -> quorate.peer.v1.ListProcessesRequest
-	52, // 76: quorate.peer.v1.StepService.ForwardDisplay:input_type -> quorate.peer.v1.ForwardDisplayRequest
-	54, // 77: quorate.peer.v1.StepService.ConnectDisplay:input_type -> quorate.peer.v1.ConnectDisplayRequest
-	5,  // 78: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
-	16, // 79: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
-	14, // 80: quorate.peer.v1.StepService.Check:output_type -> quorate.peer.v1.CheckResponse
-	26, // 81: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
-	33, // 82: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
-	29, // 83: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
-	31, // 84: quorate.peer.v1.StepService.Adopt:output_type -> quorate.peer.v1.AdoptResponse
-	36, // 85: quorate.peer.v1.StepService.Locate:output_type -> quorate.peer.v1.LocateResponse
-	39, // 86: quorate.peer.v1.StepService.SendFile:output_type -> quorate.peer.v1.SendFileResponse
-	41, // 87: quorate.peer.v1.StepService.Attach:output_type -> quorate.peer.v1.AttachResponse
-	43, // 88: quorate.peer.v1.StepService.Notify:output_type -> quorate.peer.v1.NotifyResponse
-	45, // 89: quorate.peer.v1.StepService.LimitStep:output_type -> quorate.peer.v1.LimitStepResponse
-	48, // 90: quorate.peer.v1.StepService.ListProcesses:output_type -> quorate.peer.v1.ListProcessesResponse
-	53, // 91: quorate.peer.v1.StepService.ForwardDisplay:output_type -> quorate.peer.v1.ForwardDisplayResponse
-	55, // 92: quorate.peer.v1.StepService.ConnectDisplay:output_type -> quorate.peer.v1.ConnectDisplayResponse
-	78, // [78:93] is the sub-list for method output_type
-	63, // [63:78] is the sub-list for method input_type
-	63, // [63:63] is the sub-list for extension type_name
-	63, // [63:63] is the sub-list for extension extendee
-	0,  // [0:63] is the sub-list for field type_name
+	62, // 38: quorate.peer.v1.TaskProgram.ranks:type_name -> quorate.v1.TaskRange
+	6,  // 39: quorate.peer.v1.RunResponse.exit:type_name -> quorate.peer.v1.Exit
+	6,  // 40: quorate.peer.v1.RunResponse.abort:type_name -> quorate.peer.v1.Exit
+	24, // 41: quorate.peer.v1.RunResponse.fence:type_name -> quorate.peer.v1.Fence
+	26, // 42: quorate.peer.v1.RunResponse.done:type_name -> quorate.peer.v1.Done
+	55, // 43: quorate.peer.v1.Done.outcome:type_name -> quorate.v1.JobState
+	58, // 44: quorate.peer.v1.Done.usage:type_name -> quorate.v1.Usage
+	63, // 45: quorate.peer.v1.Done.tasks:type_name -> quorate.v1.TaskPlacement
+	33, // 46: quorate.peer.v1.MeasureResponse.measurements:type_name -> quorate.peer.v1.Measurement
+	58, // 47: quorate.peer.v1.Measurement.usage:type_name -> quorate.v1.Usage
+	63, // 48: quorate.peer.v1.Measurement.placements:type_name -> quorate.v1.TaskPlacement
+	18, // 49: quorate.peer.v1.LocateResponse.nodes:type_name -> quorate.peer.v1.Placement
+	37, // 50: quorate.peer.v1.SendFileRequest.header:type_name -> quorate.peer.v1.FileHeader
+	64, // 51: quorate.peer.v1.FileHeader.access_time:type_name -> google.protobuf.Timestamp
+	64, // 52: quorate.peer.v1.FileHeader.modify_time:type_name -> google.protobuf.Timestamp
+	25, // 53: quorate.peer.v1.AttachResponse.event:type_name -> quorate.peer.v1.RunResponse
+	57, // 54: quorate.peer.v1.LimitStepRequest.time_limit:type_name -> google.protobuf.Duration
+	45, // 55: quorate.peer.v1.LimitStepResponse.steps:type_name -> quorate.peer.v1.StepLimit
+	57, // 56: quorate.peer.v1.StepLimit.time_limit:type_name -> google.protobuf.Duration
+	18, // 57: quorate.peer.v1.StepLimit.nodes:type_name -> quorate.peer.v1.Placement
+	48, // 58: quorate.peer.v1.ListProcessesResponse.jobs:type_name -> quorate.peer.v1.JobProcesses
+	49, // 59: quorate.peer.v1.JobProcesses.steps:type_name -> quorate.peer.v1.StepProcesses
+	64, // 60: quorate.peer.v1.JobProcesses.end_time:type_name -> google.protobuf.Timestamp
+	50, // 61: quorate.peer.v1.StepProcesses.processes:type_name -> quorate.peer.v1.JobProcess
+	4,  // 62: quorate.peer.v1.StepService.Hold:input_type -> quorate.peer.v1.HoldRequest
+	7,  // 63: quorate.peer.v1.StepService.Reserve:input_type -> quorate.peer.v1.ReserveRequest
+	13, // 64: quorate.peer.v1.StepService.Check:input_type -> quorate.peer.v1.CheckRequest
+	19, // 65: quorate.peer.v1.StepService.Run:input_type -> quorate.peer.v1.RunRequest
+	31, // 66: quorate.peer.v1.StepService.Measure:input_type -> quorate.peer.v1.MeasureRequest
+	27, // 67: quorate.peer.v1.StepService.Signal:input_type -> quorate.peer.v1.SignalRequest
+	29, // 68: quorate.peer.v1.StepService.Adopt:input_type -> quorate.peer.v1.AdoptRequest
+	34, // 69: quorate.peer.v1.StepService.Locate:input_type -> quorate.peer.v1.LocateRequest
+	36, // 70: quorate.peer.v1.StepService.SendFile:input_type -> quorate.peer.v1.SendFileRequest
+	39, // 71: quorate.peer.v1.StepService.Attach:input_type -> quorate.peer.v1.AttachRequest
+	41, // 72: quorate.peer.v1.StepService.Notify:input_type -> quorate.peer.v1.NotifyRequest
+	43, // 73: quorate.peer.v1.StepService.LimitStep:input_type -> quorate.peer.v1.LimitStepRequest
+	46, // 74: quorate.peer.v1.StepService.ListProcesses:input_type -> quorate.peer.v1.ListProcessesRequest
+	51, // 75: quorate.peer.v1.StepService.ForwardDisplay:input_type -> quorate.peer.v1.ForwardDisplayRequest
+	53, // 76: quorate.peer.v1.StepService.ConnectDisplay:input_type -> quorate.peer.v1.ConnectDisplayRequest
+	5,  // 77: quorate.peer.v1.StepService.Hold:output_type -> quorate.peer.v1.HoldResponse
+	16, // 78: quorate.peer.v1.StepService.Reserve:output_type -> quorate.peer.v1.ReserveResponse
+	14, // 79: quorate.peer.v1.StepService.Check:output_type -> quorate.peer.v1.CheckResponse
+	25, // 80: quorate.peer.v1.StepService.Run:output_type -> quorate.peer.v1.RunResponse
+	32, // 81: quorate.peer.v1.StepService.Measure:output_type -> quorate.peer.v1.MeasureResponse
+	28, // 82: quorate.peer.v1.StepService.Signal:output_type -> quorate.peer.v1.SignalResponse
+	30, // 83: quorate.peer.v1.StepService.Adopt:output_type -> quorate.peer.v1.AdoptResponse
+	35, // 84: quorate.peer.v1.StepService.Locate:output_type -> quorate.peer.v1.LocateResponse
+	38, // 85: quorate.peer.v1.StepService.SendFile:output_type -> quorate.peer.v1.SendFileResponse
+	40, // 86: quorate.peer.v1.StepService.Attach:output_type -> quorate.peer.v1.AttachResponse
+	42, // 87: quorate.peer.v1.StepService.Notify:output_type -> quorate.peer.v1.NotifyResponse
+	44, // 88: quorate.peer.v1.StepService.LimitStep:output_type -> quorate.peer.v1.LimitStepResponse
+	47, // 89: quorate.peer.v1.StepService.ListProcesses:output_type -> quorate.peer.v1.ListProcessesResponse
+	52, // 90: quorate.peer.v1.StepService.ForwardDisplay:output_type -> quorate.peer.v1.ForwardDisplayResponse
+	54, // 91: quorate.peer.v1.StepService.ConnectDisplay:output_type -> quorate.peer.v1.ConnectDisplayResponse
+	77, // [77:92] is the sub-list for method output_type
+	62, // [62:77] is the sub-list for method input_type
+	62, // [62:62] is the sub-list for extension type_name
+	62, // [62:62] is the sub-list for extension extendee
+	0,  // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_quorate_peer_v1_step_service_proto_init() }
@@ -4655,21 +4597,21 @@ func file_quorate_peer_v1_step_service_proto_init() {
 	}
 	file_quorate_peer_v1_step_service_proto_msgTypes[4].OneofWrappers = []any{}
 	file_quorate_peer_v1_step_service_proto_msgTypes[16].OneofWrappers = []any{}
-	file_quorate_peer_v1_step_service_proto_msgTypes[22].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[21].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[29].OneofWrappers = []any{}
 	file_quorate_peer_v1_step_service_proto_msgTypes[30].OneofWrappers = []any{}
-	file_quorate_peer_v1_step_service_proto_msgTypes[31].OneofWrappers = []any{}
-	file_quorate_peer_v1_step_service_proto_msgTypes[36].OneofWrappers = []any{}
-	file_quorate_peer_v1_step_service_proto_msgTypes[40].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[35].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[39].OneofWrappers = []any{}
+	file_quorate_peer_v1_step_service_proto_msgTypes[45].OneofWrappers = []any{}
 	file_quorate_peer_v1_step_service_proto_msgTypes[46].OneofWrappers = []any{}
 	file_quorate_peer_v1_step_service_proto_msgTypes[47].OneofWrappers = []any{}
-	file_quorate_peer_v1_step_service_proto_msgTypes[48].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_peer_v1_step_service_proto_rawDesc), len(file_quorate_peer_v1_step_service_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   52,
+			NumMessages:   51,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -9,6 +9,8 @@
 // For a process in a container there are two starters, with a program between them that enters the container. The first stops
 // once it is the user. The second picks the working directory, sets the limits, and looks for the program.
 //
+// A process that has task prologs also has two starters, and package prolog runs between them.
+//
 // Every call that it makes is in Linux 4.18, whichever version of cgroups the host has.
 //
 // The starter runs while packages are being initialized, so a program needs only to import this one. Go initializes a package

@@ -29,6 +29,11 @@ type Spec struct {
 	Args, Env []string
 	// Continued says that the program execs a second starter, which takes another Spec from the same socket.
 	Continued bool
+
+	// Prologs are for package prolog, which stands between two starters. They get PrologEnv beside Env.
+	Prologs, PrologEnv []string
+	// Complaint, if it is set, says that the parent no longer listens. A failure then goes to standard error, after this text.
+	Complaint string
 }
 
 // Limit is the arguments of setrlimit.
@@ -46,11 +51,12 @@ func (s *Spec) Encode() []byte {
 	var b []byte
 	b = put(b, []uint32{s.MemoryMode, s.Parent, bit(s.Continued), bit(s.Search)})
 	b = put(b, []byte(s.Path))
+	b = put(b, []byte(s.Complaint))
 	b = put(b, s.CPUs)
 	b = put(b, s.MemoryNodes)
 	b = put(b, user)
 	b = put(b, s.Limits)
-	for _, list := range [][]string{s.Cgroups, s.Dirs, s.Args, s.Env} {
+	for _, list := range [][]string{s.Cgroups, s.Dirs, s.Args, s.Env, s.Prologs, s.PrologEnv} {
 		b = put(b, []uint32{uint32(len(list))})
 		for _, text := range list {
 			b = put(b, []byte(text))
@@ -70,6 +76,7 @@ func decode(b []byte) *Spec {
 	numbers := take[uint32](&b)
 	s := &Spec{MemoryMode: numbers[0], Parent: numbers[1], Continued: numbers[2] != 0, Search: numbers[3] != 0}
 	s.Path = string(take[byte](&b))
+	s.Complaint = string(take[byte](&b))
 	s.CPUs = take[uint64](&b)
 	s.MemoryNodes = take[uint64](&b)
 	if user := take[uint32](&b); len(user) > 0 {
@@ -80,6 +87,8 @@ func decode(b []byte) *Spec {
 	s.Dirs = takeStrings(&b)
 	s.Args = takeStrings(&b)
 	s.Env = takeStrings(&b)
+	s.Prologs = takeStrings(&b)
+	s.PrologEnv = takeStrings(&b)
 	return s
 }
 

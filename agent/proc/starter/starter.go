@@ -13,11 +13,12 @@ const Name = "job-starter"
 // Args returns the arguments of a starter whose socket has this descriptor.
 func Args(socket int) []string { return []string{Name, strconv.Itoa(socket)} }
 
-// ArgsInContainer returns the command of a second starter. A container does not have this binary, so the starter runs from the
-// descriptor after its socket's.
-func ArgsInContainer(socket int) []string {
-	return []string{"/proc/self/fd/" + strconv.Itoa(socket+1), Name, strconv.Itoa(socket)}
-}
+// SecondArgs returns the command of a second starter.
+func SecondArgs(socket int) []string { return []string{Binary(socket), Name, strconv.Itoa(socket)} }
+
+// Binary returns the path of this binary for what follows a first starter. A container does not have it, so it is run from the
+// descriptor after the socket's.
+func Binary(socket int) string { return "/proc/self/fd/" + strconv.Itoa(socket+1) }
 
 // Matches reports whether arguments have the form of a first or a second starter's.
 func Matches(args []string) bool {
@@ -56,24 +57,55 @@ func init() {
 	}
 	count := len(os.Args)
 	socket, err := strconv.Atoi(os.Args[count-1])
-	if err != nil || count == 3 && os.Args[0] != ArgsInContainer(socket)[0] {
+	if err != nil || count == 3 && os.Args[0] != Binary(socket) {
 		return
 	}
 	if count == 3 {
 		syscall.CloseOnExec(socket + 1)
 	}
-	if message := receive(socket); message != nil {
-		_, _ = syscall.Write(socket, []byte{0}) // If the parent has died, run finds that out.
-		// The limits may leave no room to allocate this later.
-		answer := make([]byte, 0, 2*syscall.PathMax)
-		spec := decode(message)
-		if !spec.Continued {
-			syscall.CloseOnExec(socket)
-		}
-		action, errno := run(spec)
-		_, _ = syscall.Write(socket, append(append(answer, byte(errno)), action...))
+	spec := Accept(socket)
+	if spec == nil {
+		syscall.Exit(127)
 	}
+	// The limits may leave no room to allocate this later.
+	answer := make([]byte, 0, 2*syscall.PathMax)
+	if !spec.Continued {
+		syscall.CloseOnExec(socket)
+	}
+	action, errno := run(spec)
+	if spec.Complaint != "" {
+		complain(answer, spec, action, errno)
+	}
+	_, _ = syscall.Write(socket, append(append(answer, byte(errno)), action...))
 	syscall.Exit(127)
+}
+
+// complain says on standard error what the parent would have said of a failure, and exits as a task that could not be run does.
+func complain(line []byte, s *Spec, action string, errno syscall.Errno) {
+	line = append(line, s.Complaint...)
+	status := 1
+	if action == "" {
+		line = append(append(line, "execve(): "...), s.Path[:min(len(s.Path), syscall.PathMax)]...)
+		status = int(errno)
+	} else {
+		line = append(append(line, "cannot "...), action...)
+	}
+	line = append(line, ": "...)
+	first := len(line)
+	line = append(line, errno.Error()...)
+	line[first] &^= 'a' - 'A' // Tools match the C library's texts, which begin with a capital.
+	_, _ = syscall.Write(syscall.Stderr, append(line, '\n'))
+	syscall.Exit(status)
+}
+
+// Accept takes a Spec from a socket, and tells the parent so. It returns nil if the socket ends first.
+func Accept(socket int) *Spec {
+	message := receive(socket)
+	if message == nil {
+		return nil
+	}
+	_, _ = syscall.Write(socket, []byte{0}) // If the parent has died, run finds that out.
+	return decode(message)
 }
 
 // receive returns an encoded Spec without its length, or nil if the socket ends first.

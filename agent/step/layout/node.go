@@ -17,9 +17,10 @@ import (
 type jobNode struct {
 	name, address string
 	hardware      *rpc.Hardware
-	outline       *placement.CPUs // nodes on which the job has the same shape share one
-	tasks         uint32          // those of the job's own that it has there
-	askedCPUs     uint32          // those that the job asked for, without the rest of their cores
+	features      *peer.NodeFeatures // nil if they are not known
+	outline       *placement.CPUs    // nodes on which the job has the same shape share one
+	tasks         uint32             // those of the job's own that it has there
+	askedCPUs     uint32             // those that the job asked for, without the rest of their cores
 }
 
 // nodeResources is what the job holds on one node, or what its steps have left of that. Its slices, maps and sets are
@@ -47,6 +48,9 @@ func newNodes(launch *peer.Launch) (nodes []nodeResources) {
 		}
 		if i < len(launch.GetHardware()) { // A leader of cluster version 1 sends none.
 			n.hardware = launch.GetHardware()[i]
+		}
+		if i < len(launch.GetFeatures()) {
+			n.features = launch.GetFeatures()[i]
 		}
 		key := fmt.Sprint(a.GetCpus(), a.GetSocketCpus(), cores.CPUsPerCore(n.hardware))
 		if outlines[key] == nil {

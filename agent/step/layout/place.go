@@ -24,6 +24,8 @@ const (
 	errNoNodes  RefusalError = "Requested node configuration is not available"
 	errNoMemory RefusalError = "Memory required by task is not available"
 	errNoGPUs   RefusalError = "Invalid generic resource (gres) specification"
+
+	errBadFeatures RefusalError = "Invalid feature specification"
 )
 
 // maxOvercommitted is how many tasks a node takes however few CPUs it has.
@@ -122,12 +124,13 @@ func candidatesFor(picker *cpuPicker, free, whole []nodeResources) (candidates [
 	shape := picker.shape
 	required, requiredErr := nameSet(shape.GetRequiredNodes())
 	excluded, excludedErr := nameSet(shape.GetExcludedNodes())
-	if err := errors.Join(requiredErr, excludedErr); err != nil {
+	features, featuresErr := constraintOf(shape)
+	if err := errors.Join(requiredErr, excludedErr, featuresErr); err != nil {
 		return nil, 0, "", err
 	}
 	lack = errNoCPUs
 	for i, r := range free {
-		if excluded[r.name] || i < int(shape.GetRelative()) {
+		if excluded[r.name] || i < int(shape.GetRelative()) || !features.holds(r.jobNode) {
 			continue
 		}
 		eligible++
@@ -189,6 +192,9 @@ func capacity(picker *cpuPicker, r nodeResources) (int, RefusalError) {
 		if fit < most {
 			most, lack = fit, why
 		}
+	}
+	if int(shape.GetMinCpusPerNode()) > room.cpus {
+		bound(0, errNoCPUs)
 	}
 	if perCPU := shape.GetMemoryPerCpuMb(); perCPU > 0 {
 		bound(r.memoryMB/perCPU/cpusPerTask, errNoMemory)
@@ -285,7 +291,7 @@ func fillPlacement(picker *cpuPicker, c candidate, jobGPUs int, share *peer.Plac
 	}
 	share.Cpus = uint32(usable)
 	if exact(shape) {
-		share.Cpus = uint32(min(taskCPUs, usable))
+		share.Cpus = uint32(min(max(taskCPUs, uint64(shape.GetMinCpusPerNode())), usable))
 	}
 	if gpus > 0 && shape.GetMemoryPerGpuMb() > c.memoryMB/uint64(gpus) {
 		return errNoMemory

@@ -42,14 +42,16 @@ func (p *Pool) Take(asked *peer.StepShape) (*peer.Layout, error) {
 		}
 	}
 	if err != nil {
-		return nil, p.explained(err, shape)
+		return nil, p.withTotals(p.explained(err, shape))
 	}
 	free := p.free
 	if shape.GetOverlap() {
 		free = p.whole
 	}
 	nodes, err := place(shape, free, p.whole)
-	if err != nil {
+	if err != nil && shape.GetImmediate() {
+		return nil, p.withTotals(fmt.Errorf("%w\nother steps leave %s free", ErrBusy, totalsOf(p.free)))
+	} else if err != nil {
 		return nil, ErrBusy
 	}
 	layout := &peer.Layout{Attempt: p.attempt, Step: p.next, Name: shape.GetName(), Nodes: nodes, Shape: shape}
@@ -69,17 +71,22 @@ func (p *Pool) Lose(node string) {
 	}
 }
 
-// shrink lowers the counts that a step has inherited from its job to what the job still has.
+// shrink lowers the counts that a step has inherited from its job to what the job still has on nodes with the step's features.
 func (p *Pool) shrink(shape *peer.StepShape) {
-	if len(p.lost) == 0 {
+	if len(p.lost) == 0 && shape.Constraint == "" {
+		return
+	}
+	features, _ := constraintOf(shape) // If that fails, so will the layout.
+	usable := slices.DeleteFunc(slices.Clone(p.whole), func(r nodeResources) bool { return !features.holds(r.jobNode) })
+	if len(p.lost) == 0 && len(usable) == len(p.whole) {
 		return
 	}
 	if shape.InheritsNodes {
-		shape.MinNodes = min(shape.MinNodes, uint32(len(p.whole)))
+		shape.MinNodes = min(shape.MinNodes, uint32(len(usable)))
 	}
 	if shape.InheritsTasks {
 		var tasks uint32
-		for _, r := range p.whole {
+		for _, r := range usable {
 			tasks += r.tasks
 		}
 		shape.Tasks = min(shape.Tasks, max(tasks, shape.MinNodes, 1))
@@ -98,6 +105,9 @@ var defaultBindings = map[rpc.DefaultBinding]peer.CpuBinding_Kind{
 // or a socket were for the job's own tasks, so a second shape may follow that does without them.
 func (p *Pool) completed(asked *peer.StepShape) []*peer.StepShape {
 	shape := proto.CloneOf(asked)
+	if shape.Constraint == p.job.GetConstraint() {
+		shape.Constraint = ""
+	}
 	p.shrink(shape)
 	shape.ThreadsPerCore = cmp.Or(shape.ThreadsPerCore, p.job.GetThreadsPerCore())
 	shape.FillNodes = cmp.Or(shape.FillNodes, new(p.site.GetFillNodes()))
@@ -132,6 +142,8 @@ func (p *Pool) explained(err error, shape *peer.StepShape) error {
 			what = fmt.Sprint(r.memoryMB, " MiB")
 		case errors.Is(err, errNoGPUs):
 			what = describeGres(r)
+		case errors.Is(err, errNoNodes) && shape.GetConstraint() != "":
+			what = cmp.Or(strings.Join(r.features.GetNames(), "&"), "no feature")
 		case errors.Is(err, errNoNodes):
 			has = append(has, r.name)
 			continue
@@ -147,6 +159,12 @@ func (p *Pool) explained(err error, shape *peer.StepShape) error {
 	if errors.Is(err, errNoCPUs) && shape.GetCpusPerTask() > 1 {
 		wants = fmt.Sprintf("each task needs %d CPUs, and ", shape.GetCpusPerTask())
 	}
+	if errors.Is(err, errNoCPUs) && shape.GetMinCpusPerNode() > 1 {
+		wants = fmt.Sprintf("each node needs %d CPUs, and ", shape.GetMinCpusPerNode())
+	}
+	if errors.Is(err, errNoNodes) && shape.GetConstraint() != "" {
+		wants = fmt.Sprintf("the step needs nodes with %.80s, and ", shape.GetConstraint())
+	}
 	if errors.Is(err, errNoCPUs) && shape.GetThreadsPerCore() == 1 && p.job.GetThreadsPerCore() != 1 {
 		wants = "the step uses one thread of each core, which its job did not ask for; " + wants
 	}
@@ -154,6 +172,20 @@ func (p *Pool) explained(err error, shape *peer.StepShape) error {
 		has = append(has, "and has lost "+hostlist.Compress(p.lost))
 	}
 	return fmt.Errorf("%w\n%sthe job has %s", err, wants, strings.Join(has, ", "))
+}
+
+// withTotals ends a refusal with a line that sums up the job.
+func (p *Pool) withTotals(err error) error {
+	return fmt.Errorf("%w\nin all the job has %s, %s", err, counted(len(p.whole), "node"), totalsOf(p.whole))
+}
+
+func totalsOf(nodes []nodeResources) string {
+	var cpus, gpus int
+	var memoryMB uint64
+	for _, r := range nodes {
+		cpus, gpus, memoryMB = cpus+int(r.cpus), gpus+len(r.gpus), memoryMB+r.memoryMB
+	}
+	return fmt.Sprintf("%s, %d MiB of memory and %s", counted(cpus, "CPU"), memoryMB, counted(gpus, "GPU"))
 }
 
 func counted(n int, noun string) string {

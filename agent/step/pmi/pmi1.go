@@ -40,7 +40,7 @@ func (t task) answerLine() error {
 	case "get_maxes":
 		return t.replyLine("maxes kvsname_max=256 keylen_max=%d vallen_max=%d", maxKey, maxValue)
 	case "get_appnum":
-		return t.replyLine("appnum appnum=0")
+		return t.replyLine("appnum appnum=%d", t.appnum())
 	case "get_universe_size":
 		return t.replyLine("universe_size size=%d", len(t.step.NodeOfRank))
 	case "get_my_kvsname":

@@ -70,7 +70,7 @@ func (t task) perform(request map[string]string) (pairs, refusal string) {
 	key, size := request["key"], strconv.Itoa(len(t.step.NodeOfRank))
 	switch request["cmd"] {
 	case "fullinit":
-		return "pmi-version=2;pmi-subversion=0;appnum=0;debugged=FALSE;pmiverbose=FALSE;" +
+		return "pmi-version=2;pmi-subversion=0;" + pair("appnum", strconv.Itoa(t.appnum())) + "debugged=FALSE;pmiverbose=FALSE;" +
 			pair("rank", strconv.Itoa(t.rank)) + pair("size", size), ""
 	case "job-getid":
 		return pair("jobid", t.step.Name), ""

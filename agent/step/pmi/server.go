@@ -18,6 +18,8 @@ type Step struct {
 	Name string
 	// NodeOfRank gives, for every task of the step, the index of its node within the step.
 	NodeOfRank []int
+	// AppOfRank gives the number of each task's program. It is nil if all run the same.
+	AppOfRank []int
 	// Node is the index of this node.
 	Node int
 	// Fence is called once all of this node's tasks wait at a fence, and never twice at a time. It returns
@@ -78,6 +80,13 @@ type task struct {
 	rank int
 	in   *bufio.Reader
 	out  io.Writer
+}
+
+func (t task) appnum() int {
+	if t.step.AppOfRank == nil {
+		return 0
+	}
+	return t.step.AppOfRank[t.rank]
 }
 
 func (s *Server) serve(rank int, socket *os.File) {

@@ -39,6 +39,7 @@ type Job struct {
 	Nodes      []string
 	Node       int   // this node's index in Nodes
 	NodeOfRank []int // for each task of the step
+	AppOfRank  []int // the number of each task's program; nil if all run the same
 	Directory  string
 	AsRoot     bool // the tasks are in a container where they see themselves as root, and say so to the library
 }

@@ -33,7 +33,10 @@ func (c *Console) Lists(words func() []string) getopt.Setter {
 
 // answer prints the text that err asks for, if it asks for any.
 func (c *Console) answer(command Command, err error) bool {
+	values, ofValues := errors.AsType[*getopt.ValueHelpError](err)
 	switch {
+	case ofValues:
+		fmt.Fprint(c.Out, values.Text)
 	case errors.Is(err, ErrVersion):
 		fmt.Fprintln(c.Out, Version)
 	case errors.Is(err, errUsage):

@@ -10,18 +10,10 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/dialect"
 	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/taskset"
 )
-
-var dependencyKinds = [...]string{
-	rpc.DependencyKind_DEPENDENCY_KIND_AFTER:               "after",
-	rpc.DependencyKind_DEPENDENCY_KIND_AFTER_ANY:           "afterany",
-	rpc.DependencyKind_DEPENDENCY_KIND_AFTER_OK:            "afterok",
-	rpc.DependencyKind_DEPENDENCY_KIND_AFTER_NOT_OK:        "afternotok",
-	rpc.DependencyKind_DEPENDENCY_KIND_AFTER_CORRESPONDING: "aftercorr",
-	rpc.DependencyKind_DEPENDENCY_KIND_SINGLETON:           "singleton",
-}
 
 // ParseDependencies reads the value of --dependency, and returns nil if it is empty. As in Slurm, one
 // ? anywhere makes any of the conditions enough.
@@ -40,9 +32,9 @@ func ParseDependencies(s string) (*rpc.Dependencies, error) {
 			if name == "afterburstbuffer" { // Without burst buffers, nothing is left to wait for once the job has ended.
 				name = "afterany"
 			}
-			kind = rpc.DependencyKind(slices.Index(dependencyKinds[:], name))
+			kind = rpc.DependencyKind(slices.Index(dialect.DependencyKinds[:], name))
 			if kind <= 0 || name == "singleton" {
-				return nil, fmt.Errorf("%.40q is not one of %s", name, strings.Join(dependencyKinds[1:], ", "))
+				return nil, fmt.Errorf("%.40q is not one of %s", name, strings.Join(dialect.DependencyKinds[1:], ", "))
 			}
 		}
 		for job := range strings.SplitSeq(term, ":") {
@@ -67,7 +59,7 @@ func parseCondition(kind rpc.DependencyKind, s string) (*rpc.Dependency, error) 
 	job, delay, delayed := strings.Cut(s, "+")
 	ref, err := ParseJob(job)
 	if err != nil || strings.Contains(job, "[") {
-		return nil, fmt.Errorf("%.40q after %s is not a job id such as 7 or 7_3", job, dependencyKinds[kind])
+		return nil, fmt.Errorf("%.40q after %s is not a job id such as 7 or 7_3", job, dialect.DependencyKinds[kind])
 	}
 	condition := &rpc.Dependency{Kind: kind, JobId: ref.GetId()}
 	for task := range taskset.All(ref.GetTasks()) {
@@ -93,20 +85,10 @@ func FormatDependencies(d *rpc.Dependencies) string {
 			}
 			continue
 		}
-		term := c.GetKind().String()
-		if int(c.GetKind()) < len(dependencyKinds) {
-			term = dependencyKinds[c.GetKind()]
-		}
-		if c.GetJobId() != 0 {
-			term += ":" + strconv.FormatUint(c.GetJobId(), 10)
-		}
-		if c.Task != nil {
-			term += "_" + strconv.Itoa(int(c.GetTask()))
-		} else if c.GetKind() == rpc.DependencyKind_DEPENDENCY_KIND_AFTER_CORRESPONDING {
+		kind, job := dialect.Condition(c)
+		term := kind + job
+		if c.Task == nil && c.GetKind() == rpc.DependencyKind_DEPENDENCY_KIND_AFTER_CORRESPONDING {
 			term += "_*"
-		}
-		if delay := c.GetDelay().AsDuration(); delay > 0 {
-			term += "+" + strconv.Itoa(int(delay/time.Minute))
 		}
 		if c.GetState() == rpc.DependencyState_DEPENDENCY_STATE_FAILED {
 			terms = append(terms, term+"(failed)")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"unsafe"
@@ -96,8 +97,6 @@ func (l *library) describe(job *pmix.Job) ([]attribute, error) {
 		{"pmix.job.size", size},
 		{"pmix.univ.size", size},
 		{"pmix.max.size", size},
-		{"pmix.job.napps", uint32(1)},
-		{"pmix.appnum", uint32(0)},
 		{"pmix.nmap", nodeMap},
 		{"pmix.pmap", rankMap},
 		{"pmix.local.size", uint32(len(byNode[job.Node]))},
@@ -106,18 +105,42 @@ func (l *library) describe(job *pmix.Job) ([]attribute, error) {
 		{"pmix.nsdir", sessionDir(job)},
 		{"pmix.tdir.rmclean", true},
 	}
+	ofApps, ofRank := describeApps(job)
+	attributes = append(attributes, ofApps...)
 	for node, ranks := range byNode {
 		for local, rank := range ranks {
-			attributes = append(attributes, attribute{"pmix.pdata", []attribute{
+			attributes = append(attributes, attribute{"pmix.pdata", append([]attribute{
 				{"pmix.rank", rankValue(rank)},
 				{"pmix.lrank", uint16(local)},
 				{"pmix.nrank", uint16(local)},
 				{"pmix.nodeid", uint32(node)},
 				{"pmix.hname", job.Nodes[node]},
-			}})
+			}, ofRank[rank]...)})
 		}
 	}
 	return attributes, nil
+}
+
+// describeApps returns what the step, and each of its tasks, is told of the programs of srun --multi-prog.
+func describeApps(job *pmix.Job) (ofStep []attribute, ofRank map[int][]attribute) {
+	if job.AppOfRank == nil {
+		return []attribute{{"pmix.job.napps", uint32(1)}, {"pmix.appnum", uint32(0)}}, nil
+	}
+	apps := make([][]int, slices.Max(job.AppOfRank)+1)
+	ofRank = map[int][]attribute{}
+	for rank, app := range job.AppOfRank {
+		ofRank[rank] = []attribute{{"pmix.appnum", uint32(app)}, {"pmix.apprank", rankValue(len(apps[app]))}}
+		apps[app] = append(apps[app], rank)
+	}
+	ofStep = []attribute{{"pmix.job.napps", uint32(len(apps))}}
+	for app, ranks := range apps {
+		if len(ranks) > 0 {
+			ofStep = append(ofStep, attribute{"pmix.app.arr", []attribute{
+				{"pmix.appnum", uint32(app)}, {"pmix.app.size", uint32(len(ranks))}, {"pmix.aldr", rankValue(ranks[0])},
+			}})
+		}
+	}
+	return ofStep, ofRank
 }
 
 // sessionDir is for the tasks' files. Open MPI 4 removes it when it finalizes, so it lies within the step's directory, whose

@@ -1,8 +1,6 @@
 package view
 
 import (
-	"cmp"
-	"strconv"
 	"strings"
 
 	"github.com/quorate/quorate/rpc/dialect"
@@ -29,55 +27,12 @@ func (j Job) path(pattern string) string {
 
 // expand fills in a file name's patterns, except for those whose values are unknown until the job starts.
 func (j Job) expand(pattern string) string {
-	const widest = 10
-	if strings.Contains(pattern, `\`) {
-		return strings.ReplaceAll(pattern, `\`, "")
+	values := dialect.Values{
+		Job: j.GetId(), ArrayJob: j.ArrayID(), ArrayIndex: dialect.NoIndex, Restarts: j.Restarts(),
+		Node: j.BatchHost(), User: j.GetOwner().GetName(), JobName: j.GetSpec().GetName(),
 	}
-	var name strings.Builder
-	for {
-		literal, spec, found := strings.Cut(pattern, "%")
-		name.WriteString(literal)
-		if !found {
-			return name.String()
-		}
-		rest := strings.TrimLeft(spec, "0123456789")
-		if rest == "" {
-			return name.String() + "%" + spec
-		}
-		value, numeric := j.patternValue(rest[0])
-		if numeric {
-			width, _ := strconv.Atoi(spec[:len(spec)-len(rest)])
-			value = strings.Repeat("0", max(min(width, widest)-len(value), 0)) + value
-		}
-		name.WriteString(cmp.Or(value, "%"+spec[:len(spec)-len(rest)+1]))
-		pattern = rest[1:]
+	if j.task >= 0 {
+		values.ArrayIndex = uint32(j.task)
 	}
-}
-
-func (j Job) patternValue(letter byte) (value string, numeric bool) {
-	const noTask = "4294967294" // Slurm's %a where there is no one index
-	switch letter {
-	case 'j', 'J':
-		return strconv.FormatUint(j.GetId(), 10), true
-	case 'A':
-		return strconv.FormatUint(j.ArrayID(), 10), true
-	case 'a':
-		if j.task < 0 {
-			return noTask, true
-		}
-		return j.Tasks(), true
-	case 'n', 't':
-		return "0", true
-	case 's':
-		return "batch", false
-	case 'x':
-		return j.GetSpec().GetName(), false
-	case 'u':
-		return j.GetOwner().GetName(), false
-	case 'N':
-		return j.BatchHost(), false
-	case '%':
-		return "%", false
-	}
-	return "", false
+	return values.Expand(pattern)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/layout"
@@ -180,6 +181,8 @@ func (s *Session) assignment(view *fsm.State, node *fsm.Node, c change) *peer.As
 		assignment.Launch = launch(view, node, c.job, c.assigned)
 		for _, allocation := range assignment.Launch.Allocations {
 			assignment.Launch.Hardware = append(assignment.Launch.Hardware, s.tracker.offered(view, allocation.Node))
+			features := s.tracker.layoutWith(view, allocation.Node).Machine(allocation.Node).Features
+			assignment.Launch.Features = append(assignment.Launch.Features, &peer.NodeFeatures{Names: features})
 		}
 	}
 	return assignment
@@ -193,6 +196,10 @@ func launch(view *fsm.State, node *fsm.Node, job *fsm.Job, assigned *fsm.Assignm
 	}
 	if assigned.First {
 		l.Allocations, l.RanBefore = attempt.Allocations, job.Retry.GetRan()
+		l.StartTime = attempt.StartTime
+		if limit := attempt.TimeLimit; limit != nil {
+			l.EndTime = timestamppb.New(attempt.StartTime.AsTime().Add(limit.AsDuration()))
+		}
 		for _, allocation := range attempt.Allocations {
 			l.Addresses = append(l.Addresses, view.Node(allocation.Node).Hello.Agent.GetAddress())
 		}

@@ -41,7 +41,7 @@ func (p *Parser) options(batch bool, variables func(*row) []string) getopt.Table
 	unsupported := unsupportedOptions()
 	table := make(getopt.Table, 0, len(p.rows)+len(unsupported))
 	add := func(r *row) {
-		option := r.Option
+		option := withValueHelp(r.Option)
 		option.Variables = slices.Concat(r.everywhere, variables(r))
 		table = append(table, option)
 	}

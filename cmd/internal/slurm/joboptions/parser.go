@@ -84,7 +84,8 @@ func (p *Parser) Build() (*rpc.SubmitJobRequest, error) {
 	if err := p.readPlacementVariables(); err != nil {
 		return nil, err
 	}
-	if text := p.console.Getenv("SLURM_UMASK"); text != "" {
+	// In a task it only says what the umask was when the step began.
+	if text := p.console.Getenv("SLURM_UMASK"); text != "" && p.console.Getenv("SLURM_STEP_ID") == "" {
 		mask, err := strconv.ParseUint(text, 8, 9)
 		if err != nil {
 			return nil, fmt.Errorf("SLURM_UMASK: %.40q is not an octal mask such as 027", text)

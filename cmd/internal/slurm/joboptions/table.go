@@ -55,11 +55,13 @@ func (p *Parser) generalRows() []row {
 			Option: getopt.New("-d --dependency=LIST", p.SetDependencies,
 				"wait for after:ID[+MINUTES], afterany:ID, afterok:ID, afternotok:ID, aftercorr:ID or singleton; a comma is and, ? is or"),
 			update: update{"Dependency", "dependencies"},
+			srun:   srunVariables{outsideJob: []string{"SLURM_DEPENDENCY"}},
 		},
 		{Option: getopt.New("--kill-on-invalid-dep=yes|no", p.setKillOnInvalid, "cancel the job if its dependencies can never hold")},
 		{
 			Option: getopt.New("-D --chdir=DIR", getopt.Bytes(&spec.WorkDir), "the directory to run in"),
 			update: update{"WorkDir", "work_dir"},
+			srun:   srunVariables{always: []string{"SLURM_WORKING_DIR", "SLURM_REMOTE_CWD"}},
 		},
 		{
 			Option: getopt.New("-i --input=PATTERN $INPUT", getopt.Parsed(&spec.Stdin, ParseStream), "the file to read"),
@@ -79,7 +81,7 @@ func (p *Parser) generalRows() []row {
 		},
 		{
 			Option: getopt.New("--export=LIST $EXPORT", getopt.Parsed(&o.Export, request.ParseExport), "pass on ALL, NONE or NIL of the environment, and NAME[=VALUE]"),
-			srun:   srunVariables{always: []string{"SRUN_EXPORT_ENV"}},
+			srun:   srunVariables{outsideJob: []string{"SLURM_EXPORT_ENV"}, always: []string{"SRUN_EXPORT_ENV"}},
 		},
 		{
 			Option:    getopt.New("--get-user-env[=MODE] $GET_USER_ENV", getopt.Flag(&spec.LoginEnvironment), "start from the login environment on the node"),
@@ -127,6 +129,7 @@ func (p *Parser) resourceRows() []row {
 		{
 			Option: p.count("--mincpus=N", &res.MinCpusPerNode, "the fewest CPUs on each node"),
 			update: update{"MinCPUsNode", "resources.min_cpus_per_node"},
+			step:   step{inExistingJob, func(s *peer.StepShape, r *rpc.Resources) { s.MinCpusPerNode = r.MinCpusPerNode }},
 		},
 		{
 			Option: getopt.New("--mem=SIZE $MEM_PER_NODE", p.Memory(request.PerNode), "memory on each node; 0 is all of it"),
@@ -179,6 +182,7 @@ func (p *Parser) resourceRows() []row {
 		{
 			Option: getopt.New("-C --constraint=FEATURES $CONSTRAINT", getopt.Text(&res.Constraint), "features of every node, with &, | and parentheses; [a|b] is the same one on all, and [a*2&b*4] counts nodes"),
 			update: update{"Features", "resources.constraint"},
+			step:   step{inExistingJob, func(s *peer.StepShape, r *rpc.Resources) { s.Constraint = r.Constraint }},
 		},
 		{
 			Option: getopt.New("-w --nodelist=HOSTS", getopt.Parsed(&res.RequiredNodes, p.ParseHosts), "nodes that the job must get, or a path to a file of them"),

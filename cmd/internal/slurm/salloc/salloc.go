@@ -31,7 +31,13 @@ type command struct {
 	immediate      time.Duration
 	killSignal     uint32
 	noShell, quiet bool
+	bell           *bool // nil to ring after a long wait
 }
+
+const (
+	allocationFailed = "salloc: error: Job submit/allocate failed: "
+	longWait         = 10 * time.Second
+)
 
 // New returns salloc.
 func New(c *console.Console) console.Command {
@@ -41,9 +47,9 @@ func New(c *console.Console) console.Command {
 		getopt.New("--no-shell", getopt.Flag(&s.noShell), "run nothing, and leave the job for srun --jobid until it is cancelled"),
 		getopt.New("-K --kill-command[=SIGNAL] $SALLOC_KILL_CMD", s.setKillSignal, "what the command gets if the job ends first; by default HUP on a terminal, or else TERM"),
 		getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "print only errors"),
-		getopt.Ignore("-v --verbose", "there is nothing more to report"),
-		getopt.Ignore("--bell", "the terminal is never rung"),
-		getopt.Ignore("--no-bell", "the terminal is never rung"),
+		getopt.New("-v --verbose $SALLOC_DEBUG", func(string) error { return nil }, "report the options"), // build counts its uses.
+		getopt.New("--bell $SALLOC_BELL", s.setBell(true), "ring the terminal when the job starts; by default only after a wait of 10 s"),
+		getopt.New("--no-bell $SALLOC_NO_BELL", s.setBell(false), "never ring it"),
 		getopt.Refuse("--auto-resume[=0|1]", "only a batch job can run again; use sbatch"),
 		getopt.Refuse("--stall-timeout=TIME", "only a batch job can run again; use sbatch"),
 		getopt.Refuse("--x11[=NODES]", "use ssh -X to a node of the job"),
@@ -54,8 +60,10 @@ func New(c *console.Console) console.Command {
 		Options:    s.options,
 		InOrder:    true,
 		BadUsage:   255,
-		CallFailed: "salloc: error: Job submit/allocate failed: ",
-		Run:        s.run,
+		CallFailed: allocationFailed,
+		Run: func(ctx context.Context, line getopt.Line) error {
+			return allocation.WithExitStatus(c, allocationFailed, s.run(ctx, line))
+		},
 	}
 }
 
@@ -65,6 +73,24 @@ func (s *command) setKillSignal(value string) (err error) {
 		s.killSignal, err = notation.ParseSignal(value)
 	}
 	return err
+}
+
+func (s *command) setBell(rings bool) getopt.Setter {
+	return func(string) error {
+		s.bell = &rings
+		return nil
+	}
+}
+
+// ring tells a user at a terminal that the job has started.
+func (s *command) ring(waited time.Duration) {
+	rings := waited > longWait
+	if s.bell != nil {
+		rings = *s.bell
+	}
+	if rings && term.IsTerminal(int(os.Stdout.Fd())) {
+		fmt.Fprint(os.Stdout, "\a")
+	}
 }
 
 func (s *command) infof(format string, args ...any) {
@@ -84,6 +110,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	}
 	signals := allocation.Interrupts()
 	defer signal.Stop(signals)
+	submitted := time.Now()
 	job, held, err := allocation.Obtain(ctx, s.Console, allocation.Submission{
 		Spec: submission.Spec, Hold: submission.Hold, Within: s.immediate, Signals: signals,
 		OnQueued: func(id uint64) {
@@ -95,6 +122,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		return err
 	}
 	s.infof("Granted job allocation %d", job.ID)
+	s.ring(time.Since(submitted))
 	if s.noShell {
 		return nil
 	}
@@ -122,8 +150,12 @@ func (s *command) build(line getopt.Line) (*rpc.SubmitJobRequest, error) {
 		return nil, errors.New("--no-shell runs no command")
 	}
 	s.job.Reset()
-	if err := s.job.Apply(s.options.FromEnvironment(s.LookupEnv), line.Uses); err != nil {
+	inherited := s.options.FromEnvironment(s.LookupEnv)
+	if err := s.job.Apply(inherited, line.Uses); err != nil {
 		return nil, err
+	}
+	if uses := slices.Concat(inherited, line.Uses); allocation.Verbosity(uses) > 0 {
+		allocation.ListOptions(s.Console, uses)
 	}
 	s.job.Options.DefaultName = "interactive"
 	if s.noShell {

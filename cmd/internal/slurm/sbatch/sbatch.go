@@ -1,16 +1,13 @@
 package sbatch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
-	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
@@ -99,7 +96,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		return err
 	}
 	if s.testOnly {
-		return s.preview(ctx, cluster, submission.Spec)
+		return s.job.Preview(ctx, cluster, submission.Spec)
 	}
 	id, err := s.submit(ctx, cluster, submission)
 	if err != nil || !s.wait {
@@ -158,24 +155,5 @@ func (s *command) await(ctx context.Context, cluster *client.Client, id uint64) 
 	case end.GetExitSignal() != 0, state != rpc.JobState_JOB_STATE_COMPLETED && state != rpc.JobState_JOB_STATE_CANCELLED:
 		return console.Exit(1)
 	}
-	return nil
-}
-
-func (s *command) preview(ctx context.Context, cluster *client.Client, spec *rpc.JobSpec) error {
-	reply, err := cluster.PreviewJob(ctx, &rpc.PreviewJobRequest{Spec: spec})
-	if s.DropRefusedPriority(spec, err) {
-		return s.preview(ctx, cluster, spec)
-	}
-	if err != nil {
-		return s.CallFailed("allocation failure: ", err)
-	}
-	job := reply.GetJob()
-	if job.GetStartTime() == nil {
-		s.Notef("Job %d would be accepted, but its start cannot be foreseen: %s", job.GetId(), cmp.Or(job.GetReasonDetail(), job.GetReason().Name()))
-		return nil
-	}
-	s.Notef("Job %d to start at %s using %d processors on nodes %s in partition %s", job.GetId(),
-		notation.FormatTime(job.GetStartTime().AsTime(), time.Now(), s.Getenv("SLURM_TIME_FORMAT")),
-		job.GetTotals().GetCpus(), cmp.Or(job.GetPlannedNodes(), "(null)"), reply.GetPartition())
 	return nil
 }

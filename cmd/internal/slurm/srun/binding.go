@@ -16,6 +16,26 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
+const cpuBindingHelp = `CPU bind options:
+  none            each task may use all of its step's CPUs
+  threads         just as many threads as it has CPUs
+  cores           the cores of those threads
+  sockets         what the step has of their sockets
+  ldoms           what the step has of their NUMA nodes
+  rank            as threads, in the order of the ranks
+  rank_ldom       the step's NUMA nodes in turn
+  map_cpu:LIST    a CPU for each task on a node, such as 0,2 or 0*2,2*2
+  mask_cpu:LIST   a mask of CPUs for each, such as 0x3,0xc
+  map_ldom:LIST   a NUMA node for each
+  mask_ldom:LIST  a mask of NUMA nodes for each
+  verbose         report each task's binding; quiet does not
+`
+
+const acceleratorBindingHelp = `Accelerator bind options:
+  g  each task sees the GPUs that are near its CPUs
+  v  report each task's binding
+`
+
 func (s *settings) setCPUBinding(value string) error {
 	if value == "" {
 		return nil

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
+	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
 	"github.com/quorate/quorate/rpc/peer"
@@ -31,7 +32,7 @@ type hub struct {
 	terminal       *terminal // nil without --pty
 
 	result        *peer.StepResult
-	failures      failures
+	exits         exits
 	placements    []*rpc.TaskPlacement
 	puts          []byte           // of the nodes that wait at a fence
 	fenced        map[string]bool  // those nodes
@@ -54,7 +55,7 @@ type event struct {
 	err      error
 }
 
-func (s *command) newHub(job allocation.Job, layout *peer.Layout, variables variables) (*hub, error) {
+func (s *command) newHub(job allocation.Job, layout *peer.Layout) (*hub, error) {
 	if err := s.checkRunsContainers(layout); err != nil {
 		return nil, err
 	}
@@ -62,13 +63,19 @@ func (s *command) newHub(job allocation.Job, layout *peer.Layout, variables vari
 		command: s, job: job, name: fmt.Sprintf("%d.%d", job.ID, layout.GetStep()), tasks: s.tasks(layout),
 		result: &peer.StepResult{Exit: &peer.Exit{}}, fenced: map[string]bool{},
 	}
+	if !joboptions.Gives(s.uses, "kill-on-bad-exit") {
+		h.killOnBadExit = layout.GetKillOnBadExit()
+	}
+	if !joboptions.Gives(s.uses, "wait") {
+		h.wait = layout.GetWaitTime().AsDuration()
+	}
 	for _, placement := range layout.GetNodes() {
 		h.nodes = append(h.nodes, newChannel(placement))
 	}
 	if err := h.routeInput(); err != nil {
 		return nil, err
 	}
-	if err := h.routeOutput(variables); err != nil {
+	if err := h.routeOutput(); err != nil {
 		return nil, err
 	}
 	if s.pty {
@@ -88,6 +95,7 @@ func (h *hub) run(ctx context.Context, claim *stepClaim) *peer.StepResult {
 	defer h.abandon()
 	defer h.terminal.restore()
 	signal.Notify(h.signals, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH)
+	h.reportLaunch()
 	events := make(chan event)
 	for _, node := range h.nodes {
 		go h.serveNode(ctx, node, events)
@@ -110,8 +118,8 @@ func (h *hub) run(ctx context.Context, claim *stepClaim) *peer.StepResult {
 			h.onNews(response)
 		case received := <-h.signals:
 			h.onSignal(received)
-		case <-h.failures.due:
-			h.failures.report(h.errorf)
+		case <-h.exits.due:
+			h.reportExits()
 		case <-h.waitExpired:
 			h.errorf("First task exited %v ago", h.wait)
 			h.terminate()
@@ -119,7 +127,7 @@ func (h *hub) run(ctx context.Context, claim *stepClaim) *peer.StepResult {
 			running = 0
 		}
 	}
-	h.failures.report(h.errorf)
+	h.reportExits()
 	return h.result
 }
 
@@ -182,6 +190,8 @@ func (h *hub) onEvent(e event) {
 		h.fail(response.GetAbort())
 	case response.GetFence() != nil:
 		h.onFence(e.node, response.GetFence())
+	case response.GetStarted() > 0:
+		h.verbosef("Node %s, %d tasks started", node, response.GetStarted())
 	case response.GetNotice() != "":
 		h.say(response.GetNotice())
 	case response.GetDone() != nil:
@@ -233,10 +243,12 @@ func (h *hub) onExit(node string, rank uint32, exit *peer.Exit) {
 	if h.wait > 0 && h.waitExpired == nil {
 		h.waitExpired = time.After(h.wait)
 	}
+	if allocation.Status(exit) != 0 || h.verbosity > 0 {
+		h.exits.add(node, rank, exit)
+	}
 	if allocation.Status(exit) == 0 {
 		return
 	}
-	h.failures.add(node, rank, exit)
 	if allocation.Status(exit) > allocation.Status(h.result.Exit) && !h.failed {
 		h.result.Exit = exit
 	}
@@ -282,7 +294,7 @@ func (h *hub) checkFence() {
 	if absent < 0 {
 		return
 	}
-	h.failures.report(h.errorf)
+	h.reportExits()
 	h.errorf("The tasks on %s have ended, and the others of StepId=%s wait for them in MPI", h.departed[absent], h.name)
 	if allocation.Status(h.result.Exit) == 0 {
 		h.result.Exit = &peer.Exit{Code: 1}
@@ -300,7 +312,7 @@ func (h *hub) broadcast(request *peer.RunRequest) {
 func (h *hub) terminate() {
 	if !h.ending {
 		h.ending = true
-		h.failures.report(h.errorf)
+		h.reportExits()
 		h.say("srun: Terminating StepId=" + h.name)
 		h.broadcast(&peer.RunRequest{Terminate: true})
 	}

@@ -42,9 +42,11 @@ func (h *hub) parseMode(option, value string) (mode, error) {
 }
 
 // size returns the number of the step's tasks.
-func (h *hub) size() (tasks int) {
-	for _, node := range h.nodes {
-		tasks += len(node.placement.GetRanks())
+func (h *hub) size() int { return sizeOf(h.tasks.GetLayout()) }
+
+func sizeOf(layout *peer.Layout) (tasks int) {
+	for _, node := range layout.GetNodes() {
+		tasks += len(node.GetRanks())
 	}
 	return tasks
 }

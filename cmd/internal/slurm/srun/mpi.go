@@ -20,6 +20,8 @@ func parseMPI(value string) (string, error) {
 	switch {
 	case value == "none" || value == "pmi2" || value == "list":
 		return value, nil
+	case value == "help":
+		return "list", nil
 	case pmixType.MatchString(value):
 		return "pmix", nil
 	}

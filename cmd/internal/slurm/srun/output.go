@@ -3,13 +3,18 @@ package srun
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/quorate/quorate/agent/outdir"
+	"github.com/quorate/quorate/rpc/dialect"
 )
 
 // longestLine is how much of an unfinished line is held back, for each task.
@@ -80,7 +85,7 @@ func (p *printer) write(rank uint32, data []byte) error {
 // routeOutput decides where each stream goes. A file for one task or one node is written on that node. A file that
 // several nodes share is written by srun, because appends from several hosts to a network file system can overwrite
 // each other.
-func (h *hub) routeOutput(job variables) error {
+func (h *hub) routeOutput() error {
 	var mu sync.Mutex
 	opened := map[string]*os.File{}
 	route := func(option, value string, own *os.File, remote *[]byte) (*printer, error) {
@@ -95,8 +100,8 @@ func (h *hub) routeOutput(job variables) error {
 		if err != nil || m.file == "" || h.pty {
 			return p, err
 		}
-		name, shared := h.sharedName(m.file, job)
-		if !shared || name == os.DevNull {
+		name := h.sharedName(m.file)
+		if dialect.VariesByTask(m.file) || name == os.DevNull {
 			*remote = []byte(m.file)
 			return p, nil
 		}
@@ -124,40 +129,28 @@ func (h *hub) create(name string) (*os.File, error) {
 	if !strings.HasPrefix(name, "/") {
 		name = string(h.tasks.GetWorkDir()) + "/" + name
 	}
-	return os.OpenFile(h.Reachable(name), flags, 0o666)
+	name = h.Reachable(name)
+	defer unix.Umask(unix.Umask(int(h.tasks.GetUmask())))
+	file, err := os.OpenFile(name, flags, 0o666)
+	if !errors.Is(err, unix.ENOENT) {
+		return file, err
+	}
+	if err := outdir.Make(name, h.Reachable(string(h.tasks.GetWorkDir())+"/."), outdir.Open); err != nil {
+		return nil, fmt.Errorf("open %s: %w", name, err)
+	}
+	return os.OpenFile(name, flags, 0o666)
 }
 
-// sharedName fills in a file name's pattern, unless the name differs from task to task or node to node.
-func (h *hub) sharedName(pattern string, job variables) (name string, shared bool) {
-	if strings.Contains(pattern, `\`) {
-		return strings.ReplaceAll(pattern, `\`, ""), true
+// sharedName fills in the patterns of a file's name that are the same for all tasks.
+func (h *hub) sharedName(pattern string) string {
+	layout := h.tasks.GetLayout()
+	job := variablesOf(layout)
+	values := dialect.Values{
+		Job: h.job.ID, ArrayIndex: dialect.NoIndex, Restarts: job.count("SLURM_RESTART_COUNT"), Step: new(layout.GetStep()),
+		User: job.text("SLURM_JOB_USER"), JobName: job.text("SLURM_JOB_NAME"),
 	}
-	id, step, _ := strings.Cut(h.name, ".")
-	shared = true
-	name = regexp.MustCompile(`%\d*.`).ReplaceAllStringFunc(pattern, func(field string) string {
-		width, _ := strconv.Atoi(field[1 : len(field)-1])
-		padded := func(digits string) string { return strings.Repeat("0", max(0, min(width, 10)-len(digits))) + digits }
-		switch field[len(field)-1] {
-		case 'j':
-			return padded(id)
-		case 'J':
-			return padded(id) + "." + step
-		case 's':
-			return padded(step)
-		case 'A':
-			return padded(cmp.Or(job.text("SLURM_ARRAY_JOB_ID"), id))
-		case 'a':
-			return padded(cmp.Or(job.text("SLURM_ARRAY_TASK_ID"), "4294967294"))
-		case 'x':
-			return cmp.Or(job.text("SLURM_JOB_NAME"), h.request.Spec.GetName())
-		case 'u':
-			return cmp.Or(job.text("SLURM_JOB_USER"), h.Getenv("USER"))
-		case '%':
-			return "%"
-		case 't', 'n', 'N':
-			shared = false
-		}
-		return field
-	})
-	return name, shared
+	if array, err := strconv.ParseUint(job.text("SLURM_ARRAY_JOB_ID"), 10, 64); err == nil {
+		values.ArrayJob, values.ArrayIndex = array, job.count("SLURM_ARRAY_TASK_ID")
+	}
+	return values.Expand(pattern)
 }

@@ -20,6 +20,14 @@ import (
 // variables describe a job, as NAME=value.
 type variables []string
 
+// variablesOf returns the variables that a step's job gives its tasks.
+func variablesOf(layout *peer.Layout) (job variables) {
+	for _, variable := range layout.GetEnvironment() {
+		job = append(job, string(variable))
+	}
+	return job
+}
+
 func (v variables) text(name string) string {
 	for _, variable := range v {
 		if value, found := strings.CutPrefix(variable, name+"="); found {
@@ -40,8 +48,10 @@ func (v variables) count(name string) uint32 {
 func (s *command) jobSpec() *rpc.JobSpec {
 	spec := proto.CloneOf(s.request.Spec)
 	spec.Command, spec.LoginEnvironment = []byte(s.program[0]), false
-	if s.overcommit {
-		r := spec.Resources
+	switch r := spec.Resources; {
+	case s.overcommit && r.GetGpusPerTask() > 0: // The tasks share CPUs, but each needs its own GPUs.
+		r.Overcommit = true
+	case s.overcommit: // Nothing else depends on their number, and a cluster of version 1 takes this too.
 		r.Tasks, r.TasksPerNode, r.TasksPerGpu, r.RequiredNodeTasks = 0, 0, 0, nil
 	}
 	return spec
@@ -171,8 +181,10 @@ func (s *command) completeInJob(job variables) {
 func (s *command) tasks(layout *peer.Layout) *peer.Tasks {
 	tasks := &peer.Tasks{
 		Layout: layout, WorkDir: s.request.Spec.GetWorkDir(), Umask: s.request.Spec.GetUmask(), Limits: s.request.Spec.GetResourceLimits(),
-		Environment: s.request.Environment, Pmi: s.servesPMI(), Pmix: s.pmix(), Container: s.request.Spec.GetContainer(),
+		Environment: s.environment(), Pmi: s.servesPMI(), Pmix: s.pmix(), Container: s.request.Spec.GetContainer(),
 		Append: s.request.Spec.GetOpenMode() == rpc.OpenMode_OPEN_MODE_APPEND,
+		Label:  s.label && !s.pty, PreserveCounts: s.preserveEnv, ReportStart: s.verbosity > 0,
+		TaskProlog: []byte(s.taskProlog), TaskEpilog: []byte(s.taskEpilog),
 	}
 	if limit := s.request.Spec.GetResources().GetTimeLimit(); s.jobID != 0 && limit.AsDuration() > 0 {
 		tasks.TimeLimit = limit
@@ -180,12 +192,20 @@ func (s *command) tasks(layout *peer.Layout) *peer.Tasks {
 	for _, word := range s.program {
 		tasks.Command = append(tasks.Command, []byte(word))
 	}
+	if s.programs != nil {
+		tasks.Programs = s.programs.forStep(sizeOf(layout))
+	}
 	// Under --export=NONE the tasks have no PATH to find their program by, unless an image gives them one.
 	hasPath := slices.ContainsFunc(tasks.Environment, func(v []byte) bool { return strings.HasPrefix(string(v), "PATH=") })
 	inContainer := containerspec.Wanted(tasks.Container) || s.variablesOfJob().text(containerspec.JobVariable) != ""
 	if !hasPath && !inContainer {
 		if path, err := exec.LookPath(s.program[0]); err == nil {
 			tasks.Command[0] = []byte(path)
+		}
+		for _, program := range tasks.Programs {
+			if path, err := exec.LookPath(string(program.Command[0])); err == nil {
+				program.Command[0] = []byte(strings.ReplaceAll(path, "%", "%%"))
+			}
 		}
 	}
 	return tasks

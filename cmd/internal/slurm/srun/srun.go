@@ -32,7 +32,13 @@ type command struct {
 	request *rpc.SubmitJobRequest // what the options ask for, of a new job or of the step
 	program []string
 	signals chan os.Signal
+
+	uses      []getopt.Use // of variables, and then of the command line
+	verbosity int
+	programs  *programFile // nil without --multi-prog
 }
+
+const allocationFailed = "srun: error: Unable to allocate resources: "
 
 // New returns srun.
 func New(c *console.Console) console.Command {
@@ -43,8 +49,10 @@ func New(c *console.Console) console.Command {
 		Options:    s.table,
 		InOrder:    true,
 		BadUsage:   255,
-		CallFailed: "srun: error: Unable to allocate resources: ",
-		Run:        s.run,
+		CallFailed: allocationFailed,
+		Run: func(ctx context.Context, line getopt.Line) error {
+			return allocation.WithExitStatus(c, allocationFailed, s.run(ctx, line))
+		},
 	}
 }
 
@@ -52,6 +60,7 @@ func newCommand(c *console.Console) *command {
 	s := &command{Console: c, job: joboptions.NewParser(c)}
 	inJob := c.Getenv("SLURM_JOB_ID") != ""
 	s.table = slices.Concat(allocation.Options(s.options(), s.job.SrunOptions(inJob)), c.Standard("-h --help"))
+	addVariables(s.table, inJob)
 	return s
 }
 
@@ -65,6 +74,9 @@ func (s *command) infof(format string, args ...any) {
 // not tell variables from the command line.
 func (s *command) read(line getopt.Line) (err error) {
 	s.program = line.Operands
+	if s.testOnly && len(s.program) == 0 {
+		s.program = []string{"srun"}
+	}
 	if len(s.program) == 0 {
 		return console.Exit(1, "srun: fatal: No command given to execute.")
 	}
@@ -73,7 +85,16 @@ func (s *command) read(line getopt.Line) (err error) {
 	}
 	s.job.Reset()
 	s.cpuBinding = nil
-	if err := s.job.Apply(s.table.FromEnvironment(s.lookupVariable), line.Uses); err != nil {
+	inherited := s.table.FromEnvironment(s.lookupVariable)
+	if err := s.job.Apply(inherited, line.Uses); err != nil {
+		return err
+	}
+	s.uses = slices.Concat(inherited, line.Uses)
+	s.verbosity = allocation.Verbosity(s.uses)
+	if s.testOnly { // It is about a new job, even inside another.
+		s.jobID = 0
+	}
+	if err := s.readPrograms(); err != nil {
 		return err
 	}
 	if s.whole {
@@ -101,6 +122,9 @@ func (s *command) read(line getopt.Line) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := s.checkLocalPrograms(); err != nil {
+		return err
+	}
 	return s.checkContainer(line.Uses)
 }
 
@@ -111,6 +135,12 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	}
 	if err := s.read(line); err != nil {
 		return err
+	}
+	if s.verbosity > 0 {
+		allocation.ListOptions(s.Console, s.uses)
+	}
+	if s.testOnly {
+		return s.preview(ctx)
 	}
 	s.checkPTY()
 	s.signals = allocation.Interrupts()
@@ -127,6 +157,16 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		return console.Exit(status)
 	}
 	return err
+}
+
+func (s *command) preview(ctx context.Context) error {
+	cluster, err := s.Client(ctx)
+	if err != nil {
+		return err
+	}
+	spec := s.jobSpec()
+	spec.Allocation = true
+	return s.job.Preview(ctx, cluster, spec)
 }
 
 func exitStatus(result *peer.StepResult) int {
@@ -148,8 +188,7 @@ func (s *command) inJob(ctx context.Context) (*peer.StepResult, error) {
 	} else if err != nil {
 		return nil, s.CallFailed(fmt.Sprintf("srun: error: Unable to confirm allocation for job %d: ", s.jobID), err)
 	}
-	variables := s.variablesOfJob()
-	return s.step(ctx, job, s.shapeInJob(variables), variables)
+	return s.step(ctx, job, s.shapeInJob(s.variablesOfJob()))
 }
 
 // variablesOfJob returns the variables of the step's job, or none if srun is outside it.
@@ -181,7 +220,7 @@ func (s *command) inOwnJob(ctx context.Context) (*peer.StepResult, error) {
 	if queued {
 		s.infof("job %d has been allocated resources", job.ID)
 	}
-	result, err := s.step(ctx, job, s.shapeOfJob(held.Environment), held.Environment)
+	result, err := s.step(ctx, job, s.shapeOfJob(held.Environment))
 	if err != nil {
 		held.Release(&peer.Exit{Code: 1})
 		return nil, err
@@ -191,7 +230,7 @@ func (s *command) inOwnJob(ctx context.Context) (*peer.StepResult, error) {
 }
 
 // step has the step laid out, runs it, and reports its end to the job's first node.
-func (s *command) step(ctx context.Context, job allocation.Job, shape *peer.StepShape, variables variables) (*peer.StepResult, error) {
+func (s *command) step(ctx context.Context, job allocation.Job, shape *peer.StepShape) (*peer.StepResult, error) {
 	claim := allocation.OpenClaim(ctx, job, job.Steps.Reserve, &peer.ReserveRequest{RequestId: rand.Text(), Shape: shape})
 	layout, err := s.awaitLayout(job.ID, claim)
 	if err != nil {
@@ -206,7 +245,16 @@ func (s *command) step(ctx context.Context, job allocation.Job, shape *peer.Step
 		err = s.checkBindings(ctx, job, layout)
 	}
 	if err == nil {
-		h, err = s.newHub(job, layout, variables)
+		err = s.checkVersion(job.ID, layout)
+	}
+	if err == nil && s.programs != nil {
+		err = s.programs.check(sizeOf(layout))
+	}
+	if err == nil {
+		err = s.runLocalHook("prolog", s.prolog, layout)
+	}
+	if err == nil {
+		h, err = s.newHub(job, layout)
 	}
 	if err == nil {
 		result = h.run(ctx, claim)
@@ -214,6 +262,11 @@ func (s *command) step(ctx context.Context, job allocation.Job, shape *peer.Step
 	}
 	signal.Stop(s.signals) // so that an interrupt ends a wait for a node that is lost
 	claim.Close(&peer.ReserveRequest{Result: result, Active: h != nil && h.takeActivity()})
+	if h != nil {
+		if err := s.runLocalHook("epilog", s.epilog, layout); err != nil {
+			s.Notef("error: %v", err)
+		}
+	}
 	return result, err
 }
 
@@ -230,7 +283,7 @@ func (s *command) awaitLayout(id uint64, claim *stepClaim) (*peer.Layout, error)
 		case <-s.signals:
 			return nil, unable("Cancelled while it waited")
 		case <-overdue:
-			return nil, unable("Requested nodes are busy")
+			return nil, unable(allocation.NodesBusy)
 		case response, open := <-claim.Responses:
 			switch {
 			case !open && (claim.Err() == nil || status.Code(claim.Err()) == codes.NotFound):
