@@ -72,7 +72,9 @@ const (
 	ConstraintDepth = 32
 	// ConstraintOptions is the number of options in a constraint's brackets, as in [a|b].
 	ConstraintOptions = 128
-	// ConstraintCounts is the number of counts there, as in [a*2&b*4].
+	// ConstraintOverlap is how many of those one node may meet.
+	ConstraintOverlap = 8
+	// ConstraintCounts is the number of counts in the brackets, as in [a*2&b*4].
 	ConstraintCounts = 16
 	// NodeCounts is how many numbers of nodes a job may list, as in -N 1,2,8.
 	NodeCounts = 4096

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/limits"
 )
 
 // This file compiles what a job asks of its nodes' features: its constraint, its preference and its script's node.
@@ -63,6 +64,27 @@ func (s *shape) readFeatures() *rpc.Failure {
 		s.setTerms().counts = append(s.setTerms().counts, featureCount{s.nodesMeeting(term.constraint, anyOption), term.text, term.nodes})
 	}
 	s.countedNodes = required.countedNodes()
+	if required.options != nil {
+		return s.checkOverlap(constraintField, s.terms.options)
+	}
+	return s.checkOverlap(preferenceField, s.preference)
+}
+
+// checkOverlap bounds the work of trying each option of a matching OR.
+func (s *shape) checkOverlap(field string, options []featureOption) *rpc.Failure {
+	if len(options) <= limits.ConstraintOverlap {
+		return nil
+	}
+	met := make([]uint8, len(s.site.nodes))
+	for _, option := range options {
+		for node := range option.set.all() {
+			met[node]++
+			if met[node] > limits.ConstraintOverlap {
+				return rpc.Problem_PROBLEM_INVALID_FEATURE.Refuse(field, "node %s meets more than %d of the options in the brackets",
+					s.site.Machines[node].Name, limits.ConstraintOverlap)
+			}
+		}
+	}
 	return nil
 }
 

@@ -1,6 +1,8 @@
 package sched
 
 import (
+	"iter"
+	"math/bits"
 	"slices"
 
 	"github.com/quorate/quorate/config/hostlist"
@@ -14,6 +16,19 @@ func newNodeSet(nodes int) nodeSet { return make(nodeSet, (nodes+63)/64) }
 func (s nodeSet) add(node int32)      { s[node>>6] |= 1 << (node & 63) }
 func (s nodeSet) remove(node int32)   { s[node>>6] &^= 1 << (node & 63) }
 func (s nodeSet) has(node int32) bool { return s != nil && s[node>>6]&(1<<(node&63)) != 0 }
+
+// all yields the nodes in order.
+func (s nodeSet) all() iter.Seq[int32] {
+	return func(yield func(int32) bool) {
+		for i, word := range s {
+			for ; word != 0; word &= word - 1 {
+				if !yield(int32(i<<6 + bits.TrailingZeros64(word))) {
+					return
+				}
+			}
+		}
+	}
+}
 
 func (s nodeSet) addAll(other nodeSet) {
 	for i, word := range other {

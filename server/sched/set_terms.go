@@ -104,11 +104,12 @@ func (s *shape) pickOnTerms(offers []offer, how search) []offer {
 
 func (s *shape) pickOption(options []featureOption, offers []offer, how search) []offer {
 	var best choice
+	index := s.indexOffers(offers)
 	for _, option := range options {
-		if !how.metBy(sumWithin(offers, option.set)) {
+		within := index.within(option.set)
+		if !how.metBy(sumOffers(within)) {
 			continue
 		}
-		within := slices.DeleteFunc(slices.Clone(offers), func(o offer) bool { return !option.set.has(o.node) })
 		chosen := s.pickFewest(within, how)
 		if chosen != nil && (how.compact || how.unranked) {
 			return chosen
@@ -116,6 +117,37 @@ func (s *shape) pickOption(options []featureOption, offers []offer, how search) 
 		best = best.or(choice{offers: chosen, cost: sumOfKeys(chosen)})
 	}
 	return best.offers
+}
+
+// offerIndex finds the offers of a set of nodes in a time that grows with the set, so that many small options cost no more
+// than one large one.
+type offerIndex struct {
+	offers []offer
+	places []int32 // by node, counted from one
+}
+
+func (s *shape) indexOffers(offers []offer) offerIndex {
+	index := offerIndex{offers, make([]int32, len(s.site.nodes))}
+	for i, o := range offers {
+		index.places[o.node] = int32(i + 1)
+	}
+	return index
+}
+
+// within returns a copy of the offers of some nodes, in their order.
+func (x offerIndex) within(nodes nodeSet) []offer {
+	var places []int32
+	for node := range nodes.all() {
+		if place := x.places[node]; place > 0 {
+			places = append(places, place)
+		}
+	}
+	slices.Sort(places)
+	offers := make([]offer, len(places))
+	for i, place := range places {
+		offers[i] = x.offers[place-1]
+	}
+	return offers
 }
 
 // sumWithin returns the sum of the offers of some nodes.

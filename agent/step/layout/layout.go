@@ -39,7 +39,7 @@ func Locate(layout *peer.Layout, here *rpc.Allocation) (index int, nodeOfRank []
 	if index < 0 || len(nodes[index].GetRanks()) == 0 {
 		return 0, nil, fmt.Errorf("the step has no task on %s", here.GetNode())
 	}
-	if most := max(int(here.GetCpus()), maxOvercommitted); len(nodes[index].GetRanks()) > most {
+	if most := max(int(here.GetCpus()), limits.OvercommittedTasks); len(nodes[index].GetRanks()) > most {
 		return 0, nil, fmt.Errorf("the step has more than %d tasks on %s", most, here.GetNode())
 	}
 	if len(nodes[index].GetGpus()) > limits.GPUsPerNode || len(nodes[index].GetCpuSet()) > limits.CPUsPerNode/8 {

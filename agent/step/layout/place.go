@@ -8,6 +8,7 @@ import (
 
 	"github.com/quorate/quorate/agent/placement"
 	"github.com/quorate/quorate/config/hostlist"
+	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -27,9 +28,6 @@ const (
 
 	errBadFeatures RefusalError = "Invalid feature specification"
 )
-
-// maxOvercommitted is how many tasks a node takes however few CPUs it has.
-const maxOvercommitted = 512
 
 // candidate is a node that can take at least one task.
 type candidate struct {
@@ -186,7 +184,7 @@ func capacity(picker *cpuPicker, r nodeResources) (int, RefusalError) {
 	cpusPerTask, gpus := uint64(max(shape.GetCpusPerTask(), 1)), r.gpusOfType(shape.GetGpuType())
 	most, lack := uint64(room.tasks), errNoCPUs
 	if shape.GetOvercommit() && room.cpus > 0 {
-		most = max(most, maxOvercommitted)
+		most = max(most, limits.OvercommittedTasks)
 	}
 	bound := func(fit uint64, why RefusalError) {
 		if fit < most {

@@ -43,6 +43,7 @@ func TestSbatchOptionsForSetsOfNodes(t *testing.T) {
 	} {
 		f.refuses(t, "sbatch "+options, emptyScript, 255, words)
 	}
+	f.refuses(t, "SLURM_EXIT_ERROR=42 sbatch -G1 -N2", emptyScript, 42, "without a GPU")
 	f.refuses(t, "sbatch -L a|b", emptyScript, 1, "a choice of licences with | is not supported")
 }
 

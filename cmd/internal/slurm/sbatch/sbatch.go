@@ -8,6 +8,7 @@ import (
 
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
 	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
@@ -55,13 +56,16 @@ func (s *command) describe(c *console.Console) console.Command {
 		InOrder:    true,
 		BadUsage:   badUsage,
 		CallFailed: submissionFailed,
-		Run:        s.run,
+		Run: func(ctx context.Context, line getopt.Line) error {
+			return allocation.WithExitStatus(c, submissionFailed, s.run(ctx, line))
+		},
 	}
 }
 
 func variablesTopic() console.Topic {
 	return console.Topic{Title: "Other variables", Columns: []string{"Variable", "Meaning"}, Rows: [][]string{
 		{"SBATCH_WAIT4SWITCH", "how long to wait for --switches, if that gives no time"},
+		{"SLURM_EXIT_ERROR", "the exit status when sbatch itself fails"},
 		{"SLURM_UMASK", "the job's umask in octal, in place of this process's"},
 	}}
 }
