@@ -65,5 +65,6 @@ func (s *site) testTools(t *testing.T) {
 	t.Run("rivosinc's exporter", func(t *testing.T) {
 		s.print(t, "jobs", "squeue --json").where("job_id", s.training).expect(facts{"job_state": `["RUNNING"]`, "job_resources.cpus": "4"})
 		s.print(t, "sinfo", "sinfo --json").expect(facts{"0.node.state": `["MIXED"]`})
+		s.print(t, "statistics", "sdiag --json").expect(facts{"agent_queue_size": "0", "jobs_running": "3"})
 	})
 }

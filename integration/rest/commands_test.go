@@ -51,8 +51,10 @@ func startSite(t *testing.T) *site {
 		t.Fatal(err)
 	}
 	s.group = group.Name
-	s.Run("sacctmgr", "-iQ", "add", "account", "physics")
-	s.Run("sacctmgr", "-iQ", "add", "qos", "high")
+	s.Run("sacctmgr", "-iQ", "add", "account", "physics", "MaxJobs=7", "Fairshare=40")
+	s.Run("sacctmgr", "-iQ", "add", "account", "optics", "Parent=physics")
+	s.Run("sacctmgr", "-iQ", "add", "user", "nobody", "Account=physics,optics")
+	s.Run("sacctmgr", "-iQ", "add", "qos", "high", "Priority=10")
 	s.Run("scontrol", "update", "NodeName=node3", "State=DRAIN", "Reason=bad fan")
 
 	// Its last_busy must be told from the time at which node4 joined.
@@ -170,6 +172,7 @@ func TestCommands(t *testing.T) {
 		"versions": s.testVersions, "running job": s.testRunningJob, "other jobs": s.testOtherJobs, "steps": s.testSteps,
 		"accounting": s.testAccounting, "nodes": s.testNodes, "partitions": s.testPartitions, "reservations": s.testReservations,
 		"sinfo": s.testSinfo, "filters": s.testFilters, "tools": s.testTools,
+		"accounts": s.testAccounts, "controllers": s.testControllers,
 	} {
 		t.Run(name, test)
 	}
@@ -181,11 +184,15 @@ func (s *site) testVersions(t *testing.T) {
 			"squeue -t all": "jobs", "squeue -s": "steps", "sacct -D": "jobs", "sinfo": "sinfo", "sinfo -T": "reservations",
 			"scontrol show job": "jobs", "scontrol show step": "steps", "scontrol show node": "nodes",
 			"scontrol show partition": "partitions", "scontrol show reservation": "reservations",
+			"scontrol ping": "pings", "sacctmgr show account withassoc": "accounts", "sacctmgr show user withassoc": "users",
+			"sacctmgr show assoc": "associations", "sacctmgr show qos": "qos", "sacctmgr show tres": "TRES", "sacctmgr show cluster": "clusters",
 		} {
 			if list := s.print(t, key, line+" --json="+version); len(list.items()) == 0 {
 				t.Errorf("%s lists nothing", line)
 			}
 		}
+		s.print(t, "statistics", "sdiag --json="+version)
+		s.print(t, "shares", "sshare -a --json="+version)
 	}
 	decode(t, []byte(s.Run("scontrol", "--json", "show", "partition"))).expect(facts{
 		"errors": "[]", "warnings": "[]", "meta.command": `["scontrol","--json","show","partition"]`, "meta.slurm.cluster": "lab",
@@ -387,6 +394,24 @@ func (s *site) testSinfo(t *testing.T) {
 	})
 }
 
+func (s *site) testAccounts(t *testing.T) {
+	s.print(t, "associations", "sacctmgr --json show assoc user=nobody account=optics").expect(facts{
+		"0.user": "nobody", "0.account": "optics", "0.cluster": "lab", "0.max.jobs.active": "*7",
+	})
+	s.print(t, "qos", "sacctmgr show qos high --json").expect(facts{"0.name": "high", "0.priority": "*10"})
+	s.print(t, "clusters", "sacctmgr show cluster --json").at("0").expect(facts{
+		"name": "lab", "nodes": "node[1-4]", "tres.0.type": "cpu", "tres.0.count": "32", "associations.root.account": "root",
+	})
+	s.print(t, "shares", "sshare --json -A physics").at("shares").where("name", "physics").expect(facts{"shares": "*40", "parent": "root"})
+}
+
+func (s *site) testControllers(t *testing.T) {
+	s.print(t, "pings", "scontrol ping --json").at("0").expect(facts{
+		"hostname": "ctl1", "pinged": "UP", "responding": "true", "mode": "primary", "primary": "true",
+	})
+	s.print(t, "statistics", "sdiag --json").expect(facts{"jobs_running": "3", "jobs_pending": "7"})
+}
+
 func (s *site) testFilters(t *testing.T) {
 	task := s.print(t, "jobs", "squeue --json -j "+s.array+"_1").each("job_id")
 	for _, test := range []struct{ line, key, path, want string }{
@@ -403,6 +428,12 @@ func (s *site) testFilters(t *testing.T) {
 		{"sinfo --json -t drain", "sinfo", "nodes.nodes", `["node3"]`},
 		{"sinfo --json -n node1", "sinfo", "partition.name", "batch gpu"},
 		{"scontrol show node node[2-3] --json", "nodes", "name", "node2 node3"},
+		{"sacctmgr --json show account optics", "accounts", "name", "optics"},
+		{"sacctmgr --json show account user=nobody withassoc", "accounts", "associations.0.user", "nobody nobody"},
+		{"sacctmgr --json show user nobody account=optics withassoc", "users", "associations.0.account", "optics"},
+		{"sacctmgr --json show user somebody", "users", "name", ""},
+		{"sacctmgr --json show assoc account=optics", "associations", "user", " nobody"},
+		{"sacctmgr --json show qos normal", "qos", "name", "normal"},
 		{"scontrol show --json partition gpu", "partitions", "name", "gpu"},
 	} {
 		if got := s.print(t, test.key, test.line).each(test.path); got != test.want {

@@ -83,7 +83,7 @@ type User struct {
 	Associations       []AssociationName `json:"associations"`
 	Coordinators       []Coordinator     `json:"coordinators"`
 	Default            struct {
-		QOS     int32  `json:"qos"`
+		QOS     int32  `json:"qos" since:"44"`
 		Account string `json:"account"`
 		WCKey   string `json:"wckey"`
 	} `json:"default"`

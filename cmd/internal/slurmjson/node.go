@@ -2,8 +2,6 @@ package slurmjson
 
 import (
 	"math"
-	"net"
-	"strconv"
 
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
@@ -123,8 +121,7 @@ func (e *Encoder) node(n view.Node) Node {
 
 // port is zero if the node has never joined, or its address is private.
 func port(n view.Node) int {
-	_, digits, _ := net.SplitHostPort(n.GetAgent().GetAddress())
-	number, _ := strconv.Atoi(digits)
+	_, number := splitAddress(n.GetAgent().GetAddress())
 	return number
 }
 

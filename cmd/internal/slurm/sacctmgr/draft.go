@@ -28,6 +28,7 @@ var errNothing = errors.New("nothing to change")
 type draft struct {
 	index
 	before   index
+	fetched  *rpc.Accounts // what before is an index of
 	cluster  *client.Client
 	config   *rpc.Config
 	revision uint64
@@ -69,7 +70,7 @@ func (s *command) fetch(ctx context.Context) (*draft, error) {
 		return nil, err
 	}
 	return &draft{
-		index: newIndex(proto.CloneOf(reply.GetAccounts())), before: newIndex(reply.GetAccounts()),
+		index: newIndex(proto.CloneOf(reply.GetAccounts())), before: newIndex(reply.GetAccounts()), fetched: reply.GetAccounts(),
 		cluster: cluster, config: config.GetConfig(), revision: reply.GetRevision(),
 		partial: reply.GetPartial(), now: time.Now(), resets: new(rpc.Accounts),
 	}, nil

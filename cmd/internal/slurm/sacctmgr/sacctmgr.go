@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/slurmjson"
 	"github.com/quorate/quorate/cmd/internal/table"
 	"github.com/quorate/quorate/rpc"
 )
@@ -22,14 +23,14 @@ const conflictTries = 50
 type command struct {
 	*console.Console
 	table.Rules
-	JSON bool
+	json *slurmjson.Output
 
 	immediate, quiet, readOnly, withAssociations bool
 }
 
 // New returns sacctmgr.
 func New(c *console.Console) console.Command {
-	s := &command{Console: c}
+	s := &command{Console: c, json: slurmjson.NewOutput(c)}
 	return console.Command{
 		Usage:   "[OPTIONS] COMMAND",
 		Summary: "Show and change accounts, who may use them, and qualities of service.",
@@ -38,7 +39,7 @@ func New(c *console.Console) console.Command {
 			getopt.New("-s --associations", getopt.Flag(&s.withAssociations), "the same as WithAssoc"),
 			getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "with -i, do not describe the change"),
 			getopt.New("-r --readonly", getopt.Flag(&s.readOnly), "refuse any change"),
-		}, s.Options(), table.OwnJSON(&s.JSON), c.Standard("-h --help")),
+		}, s.Options(), s.json.Options(), c.Standard("-h --help")),
 		Topics: []console.Topic{
 			{Title: "Commands", Columns: []string{"Command", "Meaning"}, Rows: [][]string{
 				{"show account|user|association|qos|grant|cluster|tres [NAMES] [where KEY=LIST...]", "also list; takes Format=FIELDS, WithAssoc, WithCoord, WithSubAccounts, OnlyDefaults, WOLimits, WOPLimits and Tree"},

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/cmd/internal/console"
+	"github.com/quorate/quorate/cmd/internal/slurmjson"
 	"github.com/quorate/quorate/cmd/internal/table"
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
@@ -32,6 +33,9 @@ func (s *command) show(ctx context.Context, args []string) error {
 	d, err := s.fetch(ctx)
 	if err != nil {
 		return err
+	}
+	if s.json.Wanted() && r.entity != grantEntity {
+		return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) { return d.respond(ctx, e, r) })
 	}
 	switch r.entity {
 	case qosEntity:
@@ -80,9 +84,9 @@ func (d *draft) listing(r request) ([]line, string) {
 	return lines, associationFormat
 }
 
-// printRows prints a table or, in JSON, every field that has a value.
+// printRows prints a table. In JSON, which it prints only for what Slurm's schema lacks, it gives every field that has a value.
 func printRows[R any](s *command, key string, fields table.Set[R], format string, rows []R) error {
-	if s.JSON {
+	if s.json.Wanted() {
 		return console.JSON(s.Console, key, view.Each(rows, func(row R) map[string]string {
 			values := map[string]string{}
 			for _, field := range fields.Fields {

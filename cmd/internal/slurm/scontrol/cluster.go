@@ -14,6 +14,7 @@ import (
 
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/notation"
+	"github.com/quorate/quorate/cmd/internal/slurmjson"
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
 )
@@ -25,15 +26,26 @@ func (s *command) ping(ctx context.Context, _ []string) (err error) {
 	if err != nil {
 		return err
 	}
+	asked := time.Now()
 	status, err := cluster.GetStatus(ctx, &rpc.GetStatusRequest{})
 	if err != nil {
 		return err
 	}
-	for _, controller := range view.Controllers(status) {
-		fmt.Fprintf(s.Out, "Slurmctld(%s) at %s is %s\n", controller.Role, console.Printable(controller.GetName()), choose(controller.Serves, "UP", "DOWN"))
+	if err := s.printControllers(status, time.Since(asked)); err != nil {
+		return err
 	}
 	if status.GetLeader() == "" {
 		return s.Fail(1, "Unable to contact slurm controller: the controllers have no leader")
+	}
+	return nil
+}
+
+func (s *command) printControllers(status *rpc.GetStatusResponse, latency time.Duration) error {
+	if s.json.Wanted() {
+		return s.json.Write(slurmjson.Pings(s.json.Envelope(status.GetCluster()), status, latency))
+	}
+	for _, controller := range view.Controllers(status) {
+		fmt.Fprintf(s.Out, "Slurmctld(%s) at %s is %s\n", controller.Role, console.Printable(controller.GetName()), choose(controller.Serves, "UP", "DOWN"))
 	}
 	return nil
 }

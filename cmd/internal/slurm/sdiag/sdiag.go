@@ -5,52 +5,35 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurmjson"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
 )
 
 type command struct {
 	*console.Console
-	json, reset bool
-	callKey     func(*rpc.CallCount) int64 // nil leaves the most frequent first
-}
-
-// statistics is also the output of --json.
-type statistics struct {
-	Since          time.Time `json:"since"`
-	Now            time.Time `json:"now"`
-	CallsInFlight  uint32    `json:"calls_in_flight"`
-	HistoryBacklog uint64    `json:"history_backlog"`
-	Started        uint64    `json:"started"`
-	Backfilled     uint64    `json:"backfilled"`
-	PendingJobs    uint64    `json:"pending_jobs"`
-	RunningJobs    uint64    `json:"running_jobs"`
-	Passes         uint64    `json:"passes"`
-	LastPass       int64     `json:"last_pass_microseconds"`
-	LongestPass    int64     `json:"longest_pass_microseconds"`
-	MeanPass       int64     `json:"mean_pass_microseconds"`
-	MeanGroups     uint64    `json:"mean_groups"`
+	json    *slurmjson.Output
+	reset   bool
+	callKey func(*rpc.CallCount) int64 // nil leaves the most frequent first
 }
 
 // New returns sdiag.
 func New(c *console.Console) console.Command {
-	s := &command{Console: c}
+	s := &command{Console: c, json: slurmjson.NewOutput(c)}
 	return console.Command{
 		Usage:   "[OPTIONS]",
 		Summary: "Print the leader's statistics since it was elected, or since they were reset.",
 		Options: slices.Concat(getopt.Table{
-			getopt.New("--json", getopt.Flag(&s.json), "print JSON"),
 			getopt.New("-a --all", func(string) error { s.reset = false; return nil }, "print the statistics; the default"),
 			getopt.New("-r --reset", getopt.Flag(&s.reset), "set the counts to zero; for operators"),
 			getopt.New("-i --sort-by-id", s.sortBy(byID), "sort the calls by the method's number and by uid"),
 			getopt.New("-t --sort-by-time", s.sortBy(byTotalTime), "sort them by their total time"),
 			getopt.New("-T --sort-by-time2", s.sortBy(byMeanTime), "sort them by their mean time"),
 			getopt.Ignore("--no-trunc", "no line is cut"),
-		}, c.Standard("-h --help")),
+		}, s.json.Options(), c.Standard("-h --help")),
 		CallFailed: "slurm_get_statistics: ",
 		Run:        s.run,
 	}
@@ -71,16 +54,8 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err != nil {
 		return err
 	}
-	passes := max(r.GetPasses(), 1)
-	st := statistics{
-		Since: r.GetStartTime().AsTime().Truncate(time.Second), Now: r.GetNow().AsTime().Truncate(time.Second),
-		CallsInFlight: r.GetCallsInFlight(), HistoryBacklog: r.GetHistoryBacklog(), Started: r.GetStarted(), Backfilled: r.GetBackfilled(),
-		PendingJobs: r.GetJobsPending(), RunningJobs: r.GetJobsRunning(), Passes: r.GetPasses(),
-		LastPass: r.GetLastPass().AsDuration().Microseconds(), LongestPass: r.GetLongestPass().AsDuration().Microseconds(),
-		MeanPass: r.GetTotalPassTime().AsDuration().Microseconds() / int64(passes), MeanGroups: r.GetGroupsConsidered() / passes,
-	}
-	if s.json {
-		return console.JSON(s.Console, "statistics", []statistics{st})
+	if s.json.Wanted() {
+		return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) { return e.Statistics(r), nil })
 	}
 	s.print(r)
 	return nil

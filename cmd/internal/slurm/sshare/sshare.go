@@ -9,6 +9,7 @@ import (
 
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurmjson"
 	"github.com/quorate/quorate/cmd/internal/table"
 	"github.com/quorate/quorate/cmd/internal/view"
 	"github.com/quorate/quorate/rpc"
@@ -22,7 +23,7 @@ const (
 type command struct {
 	*console.Console
 	table.Rules
-	JSON            bool
+	json            *slurmjson.Output
 	cluster         string // its name, if a field needs it
 	tree, format    string
 	accounts, users []string
@@ -36,21 +37,9 @@ type row struct {
 	indent int
 }
 
-type shareJSON struct {
-	Path           []string `json:"path"`
-	Kind           string   `json:"kind"`
-	Shares         uint32   `json:"shares"`
-	SharesOfParent bool     `json:"shares_of_parent"`
-	ShareFraction  float64  `json:"share_fraction"`
-	Usage          float64  `json:"usage"`
-	UsageFraction  float64  `json:"usage_fraction"`
-	Rank           uint32   `json:"rank"`
-	Factor         float64  `json:"factor"`
-}
-
 // New returns sshare.
 func New(c *console.Console) console.Command {
-	s := &command{Console: c}
+	s := &command{Console: c, json: slurmjson.NewOutput(c)}
 	return console.Command{
 		Usage:   "[OPTIONS]",
 		Summary: "Print a fairshare tree, with your own place in it.",
@@ -64,7 +53,7 @@ func New(c *console.Console) console.Command {
 			getopt.New("-l --long", getopt.Flag(&s.long), "print more fields"),
 			getopt.New("-e --helpformat", getopt.Flag(&s.listFields), "list the fields"),
 			getopt.Ignore("-m --partition", "a user's associations with one account have one line"),
-		}, s.Options(), table.OwnJSON(&s.JSON), c.Standard("--help")),
+		}, s.Options(), s.json.Options(), c.Standard("--help")),
 		Topics:     []console.Topic{s.fields().RuledTopic("Fields")},
 		CallFailed: "sshare: error: Couldn't get shares from controller: ",
 		Run:        s.run,
@@ -111,18 +100,13 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		return err
 	}
 	shares = slices.DeleteFunc(shares, func(share view.Share) bool { return !s.picks(share) })
-	if s.JSON {
-		return console.JSON(s.Console, "shares", view.Each(shares, func(r view.Share) shareJSON {
-			return shareJSON{
-				append([]string{}, r.GetPath()...), r.GetKind(), r.GetShares(), r.GetSharesOfParent(),
-				r.GetShareFraction(), r.GetUsage(), r.GetUsageFraction(), r.GetRank(), r.GetFactor(),
-			}
-		}))
-	}
-	if strings.Contains(strings.ToUpper(s.format), "TRES") || strings.EqualFold(s.format, "all") {
+	if s.json.Wanted() || strings.Contains(strings.ToUpper(s.format), "TRES") || strings.EqualFold(s.format, "all") {
 		if err := view.AddBalances(ctx, s.Console, shares); err != nil {
 			return err
 		}
+	}
+	if s.json.Wanted() {
+		return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) { return e.Shares(shares), nil })
 	}
 	return layout.Print(s.Out, s.Rules, view.Each(shares, s.row))
 }
