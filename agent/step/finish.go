@@ -30,7 +30,11 @@ func (r *run) finishTasks() {
 	defer cancel()
 	// A step that is being ended must not hold its job for as long as a file system hangs.
 	defer context.AfterFunc(r.halted, func() { time.AfterFunc(lastWordsWait, cancel) })()
-	for _, failure := range r.step.FinishLabels(ctx) {
+	failures := r.step.FinishLabels(ctx)
+	for _, failure := range failures {
 		r.notify(failure.Error())
+	}
+	if len(failures) > 0 && r.halted.Err() == nil { // The tasks could not tell, and may have succeeded.
+		r.abort(int(r.placement().GetRanks()[0]), 1, "")
 	}
 }

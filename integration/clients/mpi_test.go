@@ -27,6 +27,15 @@ func TestMPICH(t *testing.T) {
 	expectLastLine(t, c.Shell("cat job.out"), allReduced)
 
 	expectEndEverywhere(t, c, "abort", 42)
+	expectAppnums(t, c, "/usr/bin/mpicc.mpich -cc=/usr/bin/gcc")
+}
+
+// expectAppnums runs three programs as one job of MPI.
+func expectAppnums(t *testing.T, c *harness.Cluster, compiler string) {
+	t.Helper()
+	run(t, c, compiler+" appnum.c -o appnum").Succeeded(t)
+	c.WriteFile("programs", "0 ./appnum\n1,3 ./appnum\n* ./appnum\n")
+	expectLastLine(t, run(t, c, overLoopback+"srun -N2 -n4 --multi-prog programs"), "0 1 2 1")
 }
 
 // expectEndEverywhere has rank 1 abort or crash. Every task would go on for an hour after its program, unless the step is killed.

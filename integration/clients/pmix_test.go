@@ -53,6 +53,13 @@ func TestOpenMPIUnderSrun(t *testing.T) {
 	})
 }
 
+func TestOpenMPIKnowsItsAppnum(t *testing.T) {
+	c := start(t)
+	for _, compiler := range []string{"/usr/bin/mpicc.openmpi", openMPI5() + "/bin/mpicc"} {
+		expectAppnums(t, c, "env OMPI_CC=/usr/bin/gcc "+compiler)
+	}
+}
+
 // One node has the library of Open MPI 5, and is slow to start it.
 func TestNodesMayDifferInTheirLibpmix(t *testing.T) {
 	eachOpenMPI(t, func(t *testing.T, c *harness.Cluster) {

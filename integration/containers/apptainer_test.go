@@ -172,6 +172,11 @@ func TestApptainerTasksAreLikeAnyOther(t *testing.T) {
 	s.alice(srun+"--container-workdir=/nowhere true").Refused(t, "cannot enter the working directory /nowhere in the container")
 	harness.ExpectText(t, s.alice(`script -qec "`+srun+`--pty sh -c 'tty && echo own >/dev/tty'" /dev/null`).Succeeded(t), "/dev/pts/", "own")
 
+	// A task prolog runs outside, and its variables reach the task inside.
+	s.alice(`printf '#!/bin/sh\necho export OUTER=$SLURM_TASK_PID\n' >prolog; chmod +x prolog`).Succeeded(t)
+	expect(t, s.alice(srun+`--task-prolog=prolog sh -c '[ $OUTER = $$ -a $SLURM_TASK_PID = $$ ] && echo same'`), "same")
+	s.alice(srun+"--task-prolog=prolog missing").Refused(t, "execve(): missing: No such file or directory")
+
 	// The task gets a signal once, and its use is measured.
 	s.WriteFile("task", `trap 'echo USR1' USR1; trap 'echo TERM; exit 3' TERM; dd if=/dev/zero of=/dev/null bs=50M count=1 2>/dev/null; echo yes >ready; while :; do sleep 1 & wait; done`)
 	id := s.SubmitAs(harness.Alice, "-o", "task.out", "--wrap", srun+"sh task")
