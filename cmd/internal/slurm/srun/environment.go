@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 	"github.com/quorate/quorate/cmd/internal/getopt"
+	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 )
 
 // environment returns what the tasks inherit, and what only srun can tell them.
