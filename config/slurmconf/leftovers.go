@@ -37,8 +37,10 @@ var leftovers = func() map[string]leftover {
 	add(Unneeded, "SlurmctldPort SlurmdPort Port NodeAddr BcastAddr CommunicationParameters", "each daemon has its own listen setting")
 	add(Unneeded, "StateSaveLocation SlurmdSpoolDir", "each daemon has its own data_dir, on a local disk")
 	add(Unneeded, "SlurmUser SlurmdUser SlurmctldPidFile SlurmdPidFile", "the systemd units run the daemons")
-	add(Unneeded, "AuthType AuthInfo AuthAltTypes AuthAltParameters CredType CryptoType JobCredentialPrivateKey JobCredentialPublicCertificate",
+	add(Unneeded, "AuthType AuthInfo CredType CryptoType JobCredentialPrivateKey JobCredentialPublicCertificate",
 		"hosts use the cluster's own certificates, and programs elsewhere a token")
+	add(Unneeded, "AuthAltTypes", "scontrol token and quorate rest always work")
+	add(Dropped, "AuthAltParameters", "if clients sign their own tokens with its jwt_key, name that file in each controller's jwt_key_file; JWKS is not supported")
 	add(Unneeded, `SlurmctldDebug SlurmdDebug SlurmctldLogFile SlurmdLogFile SlurmctldSyslogDebug SlurmdSyslogDebug SlurmSchedLogFile
 		SlurmSchedLogLevel DebugFlags LogTimeFormat`, "daemons log to standard error, as their log_level says")
 	add(Unneeded, `AccountingStorageType AccountingStorageHost AccountingStorageBackupHost AccountingStoragePort AccountingStorageUser

@@ -3,4 +3,7 @@
 //
 // Every answer is checked against Slurm's OpenAPI document of its version; see schema_test.go. The documents are not in the
 // repository: the variable OPENAPI names their directory, which also holds some answers of a real Slurm.
+//
+// The files whose names begin with rest_ test the server, through the client in server_test.go. Those of a generated client fetch
+// oapi-codegen and its runtime with the go command.
 package rest

@@ -173,7 +173,6 @@ func (p *portal) discovery(r *restClient) {
 
 // accounting covers the reads that no client of the list makes.
 func (p *portal) accounting(r *restClient) {
-	r.get("licenses").at("licenses.0").expect(facts{"LicenseName": "matlab", "Total": "4", "Used": "1"})
 	r.get("db/ping").expect(facts{"pings.0.responding": "true", "meta.plugin.type": "openapi/slurmdbd"})
 	r.get("db/tres").at("TRES").where("name", "gpu:h100").expect(facts{"type": "gres"})
 	r.get("db/qos/normal").expect(facts{"qos.0.name": "normal", "qos.0.usage_factor": "*1"})
@@ -207,6 +206,7 @@ func (p *portal) accounting(r *restClient) {
 	if got := r.get("db/associations?account=science&Include+sub+acct+information=true").at("associations").each("account"); got != "science science physics physics" {
 		r.t.Errorf("the associations below science are of %s", got)
 	}
+	r.get("licenses").at("licenses.0").expect(facts{"LicenseName": "matlab", "Total": "4", "Used": "1"})
 }
 
 func (p *portal) firecREST(r *restClient) {

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/integration/harness"
+	"github.com/quorate/quorate/rpc/client"
 )
 
 const (
@@ -69,14 +70,14 @@ func TestAGeneratedClientRidesOutFailovers(t *testing.T) {
 	harness.ExecuteWithin(t, build, buildPatience).Succeeded(t)
 
 	c := harness.Start(t, harness.Options{Controllers: 3})
-	client := c.Command(filepath.Join(dir, "client"), serveREST(t, c), issue(t, c), c.Work)
-	client.Stderr = os.Stderr
-	steps, inErr := client.StdinPipe()
-	output, outErr := client.StdoutPipe()
-	if err := errors.Join(inErr, outErr, client.Start()); err != nil {
+	program := c.Command(filepath.Join(dir, "client"), serveREST(t, c), issue(t, c), c.Work)
+	program.Stderr = os.Stderr
+	steps, inErr := program.StdinPipe()
+	output, outErr := program.StdoutPipe()
+	if err := errors.Join(inErr, outErr, program.Start()); err != nil {
 		t.Fatal(err)
 	}
-	defer time.AfterFunc(3*harness.Patience, func() { _ = client.Process.Kill() }).Stop()
+	defer time.AfterFunc(3*harness.Patience, func() { _ = program.Process.Kill() }).Stop()
 	outcomes := bufio.NewScanner(output)
 	for _, step := range [][2]string{{"submit", "1"}, {"RUNNING", "RUNNING"}, {"cancel", "0 failures"}, {"CANCELLED", "CANCELLED"}} {
 		begin := func() { fmt.Fprintln(steps, step[0]) }
@@ -95,7 +96,7 @@ func TestAGeneratedClientRidesOutFailovers(t *testing.T) {
 			whileLeaderDies(c, begin, finish)
 		}
 	}
-	if err := errors.Join(steps.Close(), client.Wait()); err != nil {
+	if err := errors.Join(steps.Close(), program.Wait()); err != nil {
 		t.Error(err)
 	}
 	if jobs, starts := c.Jobs(), c.ReadFile("starts"); len(jobs) != 1 || strings.Count(starts, "started") != 1 {
@@ -148,6 +149,24 @@ func TestEachSubmissionMakesOneJobThroughAFailover(t *testing.T) {
 	}
 	r.url = strings.TrimSpace(impatient)
 	r.fails("POST job/submit", submission("/", "true", ""), http.StatusBadGateway, "1800", "no answer from the cluster")
+}
+
+func TestAFrozenControllerSoonDelaysNoRequest(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Controllers: 3})
+	r := startREST(t, c)
+	r.get("jobs")
+	c.Dev("kill", "leader", "--signal=STOP")
+	id := r.call("POST job/submit", submission("/", "true", `, "hold": true`)).at("job_id").String()
+	harness.Await(t, "requests to pass over the frozen controller", func() bool {
+		began := time.Now()
+		for range 3 {
+			if ids := r.get("jobs").at("jobs").each("job_id"); ids != id {
+				t.Fatalf("the jobs are %s, want %s", ids, id)
+			}
+		}
+		return time.Since(began) < client.DefaultPatience/2 // One call to that controller takes so long.
+	})
 }
 
 func TestOurDocumentIsValidAndHasSlurmsOperations(t *testing.T) {

@@ -18,12 +18,16 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
 )
 
 // controllerName is in the certificate of every controller, whatever its address.
 const controllerName = "controller.quorate.internal"
+
+// A silent controller is pinged after pingAfter, which is the least that gRPC allows, and dropped after pingTimeout more.
+const pingAfter, pingTimeout = 10 * time.Second, 5 * time.Second
 
 // An Option changes how New connects.
 type Option func(*settings)
@@ -149,6 +153,8 @@ func (s *settings) route() (string, []grpc.DialOption, error) {
 		grpc.WithResolvers(controllers),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`), // so a repeat goes elsewhere
 		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS13})),
+		// A controller that is frozen or has lost power would otherwise keep its turn, and delay every such call.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingTimeout, PermitWithoutStream: true}),
 		grpc.WithPerRPCCredentials(bearer(s.remote.Token)),
 		grpc.WithNoProxy(),
 	}, nil

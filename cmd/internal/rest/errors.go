@@ -73,6 +73,7 @@ var numbers = map[string]int32{
 	"Partition is in use":                                                 2075,
 	"Invalid job array specification":                                     2081,
 	"Job has already finished":                                            2084,
+	"Cannot cancel scrontab jobs without --cron flag":                     2098,
 	"Invalid --nice value":                                                2123,
 	"Invalid time-min specification (exceeds job's time or other limits)": 2124,
 	"Job(s) active, cancel job(s) before remove":                          7001,

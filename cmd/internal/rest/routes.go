@@ -107,7 +107,7 @@ func controllerRoutes() []route {
 			method: remove, path: "job/{job_id}", id: "delete_job", handler: by((*call).signalJob), summary: "Cancel or signal a job",
 			query: []parameter{
 				{name: "signal", help: "Send this signal to the job's steps, and do not cancel it"},
-				{name: "flags", kind: list, help: "BATCH_JOB signals only the script, and FULL_JOB every process"},
+				{name: "flags", kind: list, help: "BATCH_JOB signals only the script, and FULL_JOB every process; CRON_JOBS is as scancel --cron"},
 			},
 		},
 		{method: get, path: "resources/{job_id}", id: "get_resources", handler: by((*call).resources), since: 44, summary: "Get what a job holds on each node"},

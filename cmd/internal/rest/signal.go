@@ -100,7 +100,8 @@ func (c *call) signal(ctx context.Context, filter *rpc.JobFilter, name string, f
 		return nil, err
 	}
 	if signal.Number == 0 || signal.Number == uint32(unix.SIGKILL) && signal.Target != rpc.SignalTarget_SIGNAL_TARGET_SCRIPT {
-		reply, err := c.cluster.CancelJobs(ctx, &rpc.CancelJobsRequest{Filter: filter})
+		cron := slices.ContainsFunc(flags, func(flag string) bool { return strings.EqualFold(flag, "CRON_JOBS") })
+		reply, err := c.cluster.CancelJobs(ctx, &rpc.CancelJobsRequest{Filter: filter, Cron: cron})
 		if err != nil {
 			return nil, err
 		}
@@ -127,7 +128,7 @@ func parseSignal(name string, flags []string) (signal *rpc.Signal, err error) {
 			signal.Target = rpc.SignalTarget_SIGNAL_TARGET_ALL
 		case flag == "BATCH_JOB" && signal.Target != rpc.SignalTarget_SIGNAL_TARGET_ALL:
 			signal.Target = rpc.SignalTarget_SIGNAL_TARGET_SCRIPT
-		case slices.Contains([]string{"BATCH_JOB", "FULL_STEPS_ONLY", "HURRY", "NO_SIBLING_JOBS", "VERBOSE"}, flag): // These change nothing here.
+		case slices.Contains([]string{"BATCH_JOB", "CRON_JOBS", "FULL_STEPS_ONLY", "HURRY", "NO_SIBLING_JOBS", "VERBOSE"}, flag): // These do not change the signal.
 		default:
 			return nil, notSupported.because("flags: %.40q is not supported: the flags that change a signal are BATCH_JOB and FULL_JOB", flag)
 		}
