@@ -18,6 +18,7 @@ require (
 	github.com/moby/sys/userns v0.1.0
 	github.com/ncruces/go-strftime v1.2.2
 	github.com/opencontainers/cgroups v0.1.2
+	github.com/pierrec/lz4/v4 v4.1.34
 	github.com/robfig/cron/v3 v3.0.1
 	github.com/rogpeppe/go-internal v1.16.0
 	github.com/spf13/cobra v1.10.2

@@ -46,7 +46,11 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	group.Go(func() error { return quota.LogLackOfFiles(running, log) })
 	quotas := quota.NewUsers(settings.Quotas())
 	if settings.Socket != "" {
-		group.Go(func() error { return peer.ServeSocket(running, settings.Socket, link, quotas) })
+		var own peer.Node
+		if !settings.Login {
+			own = peer.Node{Name: creds.Host.Name, Address: settings.Listen}
+		}
+		group.Go(func() error { return peer.ServeSocket(running, settings.Socket, own, link, quotas) })
 	}
 	if !settings.Login {
 		group.Go(func() error { return runNode(running, settings, creds, link, quotas, log) })

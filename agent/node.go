@@ -76,7 +76,7 @@ func runNode(ctx context.Context, settings config.Daemon, creds *auth.Credential
 		return fmt.Errorf("serve steps: %w", err)
 	}
 	n.workers.Go(func() {
-		if err := peer.ServeSteps(running, listener, creds, quotas, n.route); err != nil {
+		if err := peer.ServeSteps(running, listener, creds, quotas, n.route, n.listProcesses); err != nil {
 			stop(fmt.Errorf("serve steps: %w", err))
 		}
 	})

@@ -32,6 +32,22 @@ type pendingCall struct {
 // route returns the connection to the keeper that has a call's job, and a context that names the caller. It runs on the
 // call's own goroutine. The keeper decides who may do what, since only it knows a job's owner while there is no leader.
 func (n *node) route(ctx context.Context, caller auth.Caller, job uint64) (context.Context, *grpc.ClientConn, error) {
+	named, err := withCaller(ctx, caller, job)
+	if err != nil {
+		return nil, nil, err
+	}
+	call := &pendingCall{job: job, deadline: proc.Uptime() + arrivalWait, answered: make(chan error, 1)}
+	n.inbox.Put(func() { n.pendingCalls = append(n.pendingCalls, call) })
+	select {
+	case err := <-call.answered:
+		return named, call.conn, err
+	case <-ctx.Done():
+		return nil, nil, ctx.Err()
+	}
+}
+
+// withCaller returns a context that tells a keeper who calls, and about which job.
+func withCaller(ctx context.Context, caller auth.Caller, job uint64) (context.Context, error) {
 	who := &wire.Caller{Uid: caller.UID, JobId: job}
 	if caller.Via.Role == auth.RoleNode {
 		who.Node = caller.Via.Name
@@ -40,17 +56,7 @@ func (n *node) route(ctx context.Context, caller auth.Caller, job uint64) (conte
 		who.Address, _, _ = net.SplitHostPort(remote.Addr.String()) // It stays empty if that is no address of TCP.
 	}
 	encoded, err := proto.Marshal(who)
-	if err != nil {
-		return nil, nil, err
-	}
-	call := &pendingCall{job: job, deadline: proc.Uptime() + arrivalWait, answered: make(chan error, 1)}
-	n.inbox.Put(func() { n.pendingCalls = append(n.pendingCalls, call) })
-	select {
-	case err := <-call.answered:
-		return metadata.AppendToOutgoingContext(ctx, wire.CallerKey, string(encoded)), call.conn, err
-	case <-ctx.Done():
-		return nil, nil, ctx.Err()
-	}
+	return metadata.AppendToOutgoingContext(ctx, wire.CallerKey, string(encoded)), err
 }
 
 func (n *node) routePendingCalls(now time.Duration) {

@@ -104,7 +104,7 @@ func Run(ctx context.Context, settings config.Daemon, log *slog.Logger) (err err
 	parts.Go(func() error { return group.Follow(running) })
 	parts.Go(func() error { return quota.LogLackOfFiles(running, log) })
 	if settings.Socket != "" {
-		parts.Go(func() error { return peer.ServeSocket(running, settings.Socket, link, quotas) })
+		parts.Go(func() error { return peer.ServeSocket(running, settings.Socket, peer.Node{}, link, quotas) })
 	}
 
 	syncing, leave := context.WithCancel(ctx)

@@ -63,7 +63,10 @@ func newAttempt(k *keeper, order *wire.Order) *attempt {
 		LearnStartTime: a.learnStartTime,
 		Publish:        func(record *rpc.Step) { k.updates.Put(&wire.Update{Steps: []*rpc.Step{record}}) },
 		ScriptUsage:    a.scriptUsage,
+		Script:         a.script.Load,
+		EndTime:        a.endTime,
 		Wake:           a.wake,
+		UserFiles:      k.dir.scripts(),
 	})
 	a.update(order.GetAssignment())
 	return a
@@ -196,6 +199,15 @@ func (a *attempt) learnStartTime(started time.Time) {
 	if a.started.CompareAndSwap(nil, &started) {
 		a.wake()
 	}
+}
+
+// endTime returns when the attempt meets its time limit, or the zero time if it has none or this node does not know.
+func (a *attempt) endTime() time.Time {
+	started, limit := a.started.Load(), a.assignment.Load().GetTimeLimit()
+	if started == nil || limit == nil {
+		return time.Time{}
+	}
+	return started.Add(limit.AsDuration())
 }
 
 // wake makes the attempt look at its assignment and its clock again.

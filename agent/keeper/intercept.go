@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorate/quorate/agent/container"
 	"github.com/quorate/quorate/agent/proc/prolog"
+	"github.com/quorate/quorate/agent/receiver"
 	"github.com/quorate/quorate/agent/step/label"
 )
 
@@ -31,12 +32,13 @@ func init() {
 	}
 }
 
-// Intercept runs a keeper, a watchdog or the helper of a container and exits, if this process was started as one. A program that
+// Intercept runs a keeper, a watchdog or one of the helpers of a job and exits, if this process was started as one. A program that
 // starts keepers must call it first thing in main.
 func Intercept() {
 	container.Intercept()
 	prolog.Intercept()
 	label.Intercept()
+	receiver.Intercept()
 	name := os.Args[0]
 	run := map[string]func(directory, *slog.Logger) error{keeperName: runKeeper, watchdogName: runWatchdog}[name]
 	if run == nil {

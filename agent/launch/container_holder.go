@@ -26,7 +26,7 @@ import (
 var containerTmp = map[string]string{"tmp": "/tmp", "var-tmp": "/var/tmp"}
 
 // containerCommands are those of Slurm's commands that a container gets.
-var containerCommands = []string{"sacct", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun", "sstat"}
+var containerCommands = []string{"sacct", "sattach", "sbatch", "sbcast", "scancel", "scontrol", "sinfo", "squeue", "srun", "sstat"}
 
 // holder is the process that keeps a container running.
 type holder struct {
@@ -60,7 +60,7 @@ func (o *opening) startHolder(ctx context.Context, files *containerFiles) (*hold
 	for name, target := range containerTmp {
 		settings.Mounts = append(settings.Mounts, mountAt(files.own.Path(name), target, false))
 	}
-	settings.Mounts = slices.Concat(settings.Mounts, o.schedulerMounts(ctx), o.mounts)
+	settings.Mounts = slices.Concat(settings.Mounts, o.schedulerMounts(ctx), o.launcher.displays.mounts(valueOf(o.environment, "XAUTHORITY")), o.mounts)
 	settings.OwnersHome = o.options.GetMountHome() && o.home() == ""
 
 	h, err := o.hold(ctx, settings, files.own)

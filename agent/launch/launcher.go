@@ -65,6 +65,7 @@ type Launcher struct {
 	logins logins
 
 	containers containers
+	displays   displays
 }
 
 // Launcher returns the launcher of an attempt.

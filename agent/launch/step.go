@@ -81,7 +81,7 @@ func (l *Launcher) PrepareStep(spec *peer.Tasks, nodeIndex int, placed []placeme
 	}
 	s.variables = []variables.List{
 		s.subject.InheritedByTask(spec.GetEnvironment()), spec.GetLayout().GetEnvironment(),
-		s.subject.InheritedFromNode(l.Plan.GetNodeEnvironment()), ofStep,
+		s.subject.InheritedFromNode(l.Plan.GetNodeEnvironment()), ofStep, l.displays.variables(spec.GetLayout().GetStep()),
 	}
 	return s, nil
 }

@@ -140,6 +140,9 @@ func (n *Node) KeeperOf(job uint64) (keeper string, possible bool) {
 	return keeper, expected || !n.connected || !n.keepers.accounted()
 }
 
+// LiveKeepers returns the ids of the keepers that have not died.
+func (n *Node) LiveKeepers() []string { return n.keepers.live() }
+
 // Reconcile acts on the events since it last ran, and returns the uptime by which it must run again.
 func (n *Node) Reconcile() time.Duration {
 	now := n.host.Uptime()

@@ -22,6 +22,15 @@
 //
 // A job that has no script lasts as long as its client keeps a [Hold] on the first node.
 //
+// # Other clients
+//
+// None of these takes a step's number or a share of the job:
+//
+//   - sbcast sends a file, which a process of the job writes (files.go, package receiver).
+//   - sattach reads a step's history, and may write to its tasks (attach.go, history.go). The step never waits for it.
+//   - scontrol sends the job a message (notify.go), changes a step's time limit (time_limit.go) or lists processes (processes.go).
+//   - srun --x11 and salloc --x11 keep a display on each node (display.go, display_connection.go).
+//
 // # Invariants
 //
 //   - A step starts at most once on a node. A repeated Reserve finds its reservation by its request id, and a repeated Run finds

@@ -18,12 +18,15 @@ type Hold struct {
 	ending  chan struct{}
 	outcome rpc.JobState // set before ending is closed
 	closed  chan struct{}
+
+	messages chan string // from Notify
 }
 
 func newHold() *Hold {
 	return &Hold{
 		client:   sync.OnceValue(newClient),
 		released: make(chan struct{}), ending: make(chan struct{}), closed: make(chan struct{}),
+		messages: make(chan string, waitingMessages),
 	}
 }
 
@@ -74,15 +77,18 @@ func (h *Hold) serve(stream peer.StepService_HoldServer, ready <-chan struct{}, 
 		}
 	})
 	ending := h.ending
+	var messages <-chan string // none comes before the variables
 	for {
 		var response *peer.HoldResponse
 		select {
 		case <-ready:
-			ready = nil
+			ready, messages = nil, h.messages
 			response = &peer.HoldResponse{Environment: variables}
 		case <-ending:
 			ready, ending = nil, nil
 			response = &peer.HoldResponse{Ending: h.outcome}
+		case text := <-messages:
+			response = &peer.HoldResponse{Message: text}
 		case <-h.closed:
 			return nil
 		case err := <-ended:

@@ -24,8 +24,9 @@ var errReplaced = status.Error(codes.Unavailable, "the step has a newer stream")
 // relay carries one step's messages to and from its client, each once and in order, over as many
 // streams as it takes, one at a time.
 type relay struct {
-	client *client
-	handle func(*peer.RunRequest) // must not wait
+	client  *client
+	handle  func(*peer.RunRequest) // must not wait
+	history history                // for other clients, which attach
 
 	mu        sync.Mutex
 	changed   *sync.Cond
@@ -60,6 +61,7 @@ func cost(response *peer.RunResponse) int {
 
 // post queues a response. If the response carries output, it first waits for room in the window.
 func (r *relay) post(response *peer.RunResponse) {
+	r.history.add(response)
 	r.update(func() {
 		for cost(response) > messageCost && r.size >= outputWindow && !r.abandoned {
 			r.changed.Wait()

@@ -42,6 +42,8 @@ type reservations struct {
 
 	placements int // the bytes that the ended steps have had for their tasks' places
 	hostLists  int // the bytes that the steps have had for their nodes
+
+	limitChanges int // how often a step's time limit has been changed
 }
 
 // keptPlacements bounds the bytes in which an attempt's records say where its steps' tasks ran.
@@ -58,6 +60,8 @@ type reservation struct {
 	layout *peer.Layout // set before placed is closed
 	record *rpc.Step    // nil if it has none
 	over   chan struct{}
+
+	timeLimit *durationpb.Duration // nil for none; guarded by reservations.mu
 
 	// These are set before over is closed.
 	refusal  error // why a step that waited can no longer fit
@@ -275,12 +279,12 @@ func (rs *reservations) place(r *reservation) error {
 	placed.AutoResume = rs.autoResume
 	placed.RunsContainers = a.Plan.GetContainerRuntime() != nil
 	placed.KillOnBadExit, placed.WaitTime = a.Plan.GetTaskSettings().GetKillOnBadExit(), a.Plan.GetTaskSettings().GetWaitTime()
-	r.layout = placed
+	r.layout, r.timeLimit = placed, recordedLimit(r.shape.GetTimeLimit().AsDuration())
 	r.share.add(holding{bytes: placementBytes*len(placed.GetNodes()) + 4*int(layout.Totals(placed).GetTasks())})
 	record := &rpc.Step{
 		JobId: a.Key.Job, Attempt: a.Key.Attempt, ClusterEpoch: a.Key.Epoch, Number: placed.GetStep(), Name: strings.ToValidUTF8(placed.GetName(), "?"),
 		State: rpc.JobState_JOB_STATE_RUNNING, Nodes: layout.Nodes(placed), Totals: rs.pool.Usable(placed), StartTime: timestamppb.Now(),
-		AutoResume: r.shape.GetAutoResume(),
+		AutoResume: r.shape.GetAutoResume(), TimeLimit: r.timeLimit,
 	}
 	// The cluster keeps only so many records of a job's steps, but it must hear of the one that turns on auto_resume.
 	rs.hostLists += len(record.GetNodes())

@@ -3,7 +3,6 @@ package step
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -47,6 +46,9 @@ type run struct {
 	input    *inputFanout
 	requests *wire.Queue[*peer.RunRequest] // signals and resizes, for supervise
 
+	started      chan struct{} // closed when tasks is complete
+	limitChanged chan struct{} // for endAtLimit
+
 	pmi          *pmi.Server  // nil unless the step asks for one
 	pmix         *pmix.Server // likewise
 	fenceTurn    sync.Mutex   // held during the exchange for one fence
@@ -85,6 +87,7 @@ func newRun(set *Set, spec *peer.Tasks, origin string) (*run, error) {
 		set: set, attempt: a, share: set.newShare(), spec: spec, node: node, nodeOfRank: nodeOfRank, placed: placed,
 		programs: programs, origin: origin, swept: make(chan struct{}),
 		input: newInputFanout(), requests: wire.NewQueue[*peer.RunRequest](), fences: make(chan []byte, 1), gone: make(chan struct{}),
+		started: make(chan struct{}), limitChanged: make(chan struct{}, 1),
 	}
 	r.killed, r.kill = context.WithCancel(a.Aborted)
 	r.halted, r.halt = context.WithCancel(r.killed)
@@ -96,7 +99,7 @@ func newRun(set *Set, spec *peer.Tasks, origin string) (*run, error) {
 // cost returns what the step holds of the keeper from its start.
 func (r *run) cost() holding {
 	cost := holding{
-		bytes: outputWindow + decodedSize(r.spec) + taskBytes*len(r.placed) + 16*len(r.programs.AppOfRank),
+		bytes: outputWindow + replayWindow + decodedSize(r.spec) + taskBytes*len(r.placed) + 16*len(r.programs.AppOfRank),
 		files: stepFiles + taskFiles*len(r.placed),
 	}
 	if containerspec.Wanted(r.spec.GetContainer()) || containerspec.Wanted(r.attempt.Plan.GetLaunch().GetSpec().GetContainer()) {
@@ -131,10 +134,11 @@ func (r *run) execute() {
 	finished := make(chan struct{})
 	defer close(finished)
 	go r.killIfClientGoes(finished)
-	timeout := time.AfterFunc(r.timeLimit(), func() { r.terminate(rpc.JobState_JOB_STATE_TIMEOUT) })
+	liftLimit := r.endAtLimit()
 
 	var reporters sync.WaitGroup
 	r.startTasks(&reporters)
+	close(r.started)
 	go r.input.feed(r.tasks, func(bytes int) {
 		r.share.giveBack(bytes)
 		r.relay.tookInput(bytes)
@@ -142,7 +146,7 @@ func (r *run) execute() {
 	defer r.input.put(nil, true)
 
 	r.supervise()
-	timeout.Stop()
+	liftLimit()
 	r.endedByItself.Store(r.halted.Err() == nil)
 	launch.AwaitLeftovers(r.halted, r.trees()...)
 	r.attempt.KillAndWait(r.trees()...)
@@ -161,13 +165,6 @@ func (r *run) killIfClientGoes(finished <-chan struct{}) {
 		r.relay.abandon()
 	case <-finished:
 	}
-}
-
-func (r *run) timeLimit() time.Duration {
-	if limit := r.spec.GetTimeLimit(); limit != nil {
-		return limit.AsDuration()
-	}
-	return math.MaxInt64
 }
 
 // handle takes a request of the client's. The relay passes them in order, and it must not wait.

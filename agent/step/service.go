@@ -17,7 +17,10 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-var errEnded = status.Error(codes.NotFound, "the job has ended")
+var (
+	errEnded     = status.Error(codes.NotFound, "the job has ended")
+	errStepEnded = status.Error(codes.NotFound, "the step has ended")
+)
 
 // service is StepService, for the calls that the agent has authenticated and passed on.
 type service struct {
@@ -29,10 +32,14 @@ type service struct {
 type access int
 
 const (
-	ownerOnly   access = iota
-	ownerOrRoot        // root on a login host or a controller, but not on a compute node
-	localRoot          // only root on this node
+	ownerOnly      access = iota
+	ownerOrRoot           // root on a login host or a controller, but not on a compute node
+	ownerOrAnyRoot        // also root on one of the job's nodes, who could act as the owner
+	localRoot             // only root on this node
 )
+
+// fullVersion is the cluster version from which every keeper of a job serves every call.
+const fullVersion = 2
 
 // callerOf returns who makes a call, as the agent says.
 func callerOf(ctx context.Context) (*wire.Caller, error) {
@@ -50,25 +57,44 @@ func (s service) authorize(ctx context.Context, allowed access) (*Set, error) {
 	if set == nil {
 		return nil, errEnded
 	}
-	plan, job := set.attempt.Plan, set.attempt.Key.Job
+	if err := set.permit(caller, allowed); err != nil {
+		return nil, err
+	}
+	return set, nil
+}
+
+// authorizeOpen is authorize for the calls that cluster version 1 lacks. It waits until the job runs.
+func (s service) authorizeOpen(ctx context.Context, allowed access) (*Set, error) {
+	set, err := s.authorize(ctx, allowed)
+	if err != nil {
+		return nil, err
+	}
+	if set.attempt.Plan.GetClusterVersion() < fullVersion {
+		return nil, status.Errorf(codes.FailedPrecondition, "that needs cluster version %d, and job %d began before the upgrade was finalized",
+			fullVersion, set.attempt.Key.Job)
+	}
+	return set, set.awaitOpen(ctx)
+}
+
+// permit returns nil if a caller may act on the job.
+func (s *Set) permit(caller *wire.Caller, allowed access) error {
+	plan, job, root := s.attempt.Plan, s.attempt.Key.Job, caller.GetUid() == 0
 	if allowed == localRoot {
-		if caller.GetUid() != 0 || caller.GetNode() != plan.GetNode() {
-			return nil, status.Errorf(codes.PermissionDenied, "permission denied: only root on %s may do that", plan.GetNode())
+		if !root || caller.GetNode() != plan.GetNode() {
+			return status.Errorf(codes.PermissionDenied, "permission denied: only root on %s may do that", plan.GetNode())
 		}
-		return set, nil
+		return nil
 	}
-	if allowed == ownerOrRoot && caller.GetUid() == 0 && caller.GetNode() == "" {
-		return set, nil
-	}
-	if caller.GetUid() != plan.GetLaunch().GetOwner().GetUid() {
-		return nil, status.Errorf(codes.PermissionDenied, "permission denied: job %d belongs to another user", job)
+	privileged := root && (allowed == ownerOrAnyRoot || allowed == ownerOrRoot && caller.GetNode() == "")
+	if !privileged && caller.GetUid() != plan.GetLaunch().GetOwner().GetUid() {
+		return status.Errorf(codes.PermissionDenied, "permission denied: job %d belongs to another user", job)
 	}
 	if via := caller.GetNode(); via != "" && via != plan.GetNode() && via != plan.GetLaunch().GetSpec().GetSubmitHost() {
 		if nodes, _ := hostlist.Expand(plan.GetLaunch().GetNodes()); !slices.Contains(nodes, via) {
-			return nil, status.Errorf(codes.PermissionDenied, "permission denied: %s is not a node of job %d", via, job)
+			return status.Errorf(codes.PermissionDenied, "permission denied: %s is not a node of job %d", via, job)
 		}
 	}
-	return set, nil
+	return nil
 }
 
 func (s service) Hold(stream peer.StepService_HoldServer) error {

@@ -30,6 +30,12 @@ type Attempt struct {
 	Publish func(*rpc.Step)
 	// ScriptUsage returns what the script has used so far, or nil unless it is running on this node.
 	ScriptUsage func() *rpc.Usage
+	// Script returns nil unless some process of the script may live on this node.
+	Script func() *launch.Script
+	// EndTime returns when the attempt meets its time limit, or the zero time if it has none or this node does not know.
+	EndTime func() time.Time
+	// UserFiles is a directory of the keeper's in which the owner can reach a file.
+	UserFiles string
 	// Wake is called when the answer of LostNode has changed. It must not wait.
 	Wake func()
 }
@@ -51,13 +57,19 @@ type Set struct {
 	mu    sync.Mutex
 	runs  map[uint32]*run // by step; each stays until its client has confirmed its last message, or has gone
 	begun recent[uint32]
+	added chan struct{} // closed and replaced when a step begins
+
+	timeLimits map[uint32]time.Duration // those that LimitStep has changed, by step
+	displays   map[string]*display      // by id
+	transfers  int                      // how many files are on their way
+	receivers  sync.WaitGroup           // of those files
 }
 
 // NewSet returns a set in which steps wait until Open.
 func NewSet(attempt Attempt) *Set {
 	s := &Set{
 		attempt: attempt, hold: newHold(), opened: make(chan struct{}), closed: make(chan struct{}),
-		runs: map[uint32]*run{},
+		runs: map[uint32]*run{}, added: make(chan struct{}), timeLimits: map[uint32]time.Duration{}, displays: map[string]*display{},
 	}
 	s.reservations = newReservations(s)
 	return s
@@ -114,10 +126,11 @@ func (s *Set) Kill() <-chan struct{} {
 	return s.endAll((*run).cancel)
 }
 
-// Close refuses new steps, and records those that have no result yet as killed. On the first node, it returns the final
-// records of the attempt's steps.
+// Close refuses new steps, removes the displays, and records the steps that have no result yet as killed. On the first node, it returns
+// the final records of the attempt's steps.
 func (s *Set) Close() []*rpc.Step {
 	s.refuseNew()
+	s.removeDisplays()
 	return s.reservations.close()
 }
 
@@ -131,6 +144,7 @@ func (s *Set) endAll(end func(*run)) <-chan struct{} {
 		for _, r := range runs {
 			<-r.gone
 		}
+		s.receivers.Wait()
 		close(gone)
 	}()
 	return gone
@@ -170,7 +184,7 @@ func (s *Set) findOrStart(tasks *peer.Tasks, origin string) (*run, error) {
 	case isClosed(s.closed):
 		return nil, errEnded
 	case s.begun.has(number):
-		return nil, status.Error(codes.NotFound, "the step has ended")
+		return nil, errStepEnded
 	}
 	r, err := newRun(s, tasks, origin)
 	if err != nil {
@@ -182,12 +196,15 @@ func (s *Set) findOrStart(tasks *peer.Tasks, origin string) (*run, error) {
 	}
 	s.runs[number] = r
 	s.begun.add(number)
+	close(s.added)
+	s.added = make(chan struct{})
 	go func() {
 		r.execute()
 		r.share.close()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.runs, number)
+		delete(s.timeLimits, number)
 	}()
 	return r, nil
 }

@@ -89,7 +89,7 @@ func (m *importer) prologFlags() {
 		case "serial":
 			m.note(s, Dropped, "%s: the prologs and epilogs of different jobs may run at once; have them take a lock with flock", flag)
 		case "x11":
-			m.note(s, Dropped, "%s: a display reaches a job's node by ssh -X, not by --x11", flag)
+			m.note(s, Unneeded, "%s: srun and salloc always take --x11", flag)
 		default:
 			m.note(s, Dropped, "%.40s has no counterpart", flag)
 		}

@@ -28,7 +28,6 @@ var published = map[string]counts{
 // A setting that has several parts is given with the first word of the reason.
 var harmless = map[string]string{
 	"PrologFlags Serial":                  "the same programs run for the same jobs",
-	"PrologFlags X11":                     "a job is admitted and runs without a display",
 	"HealthCheckNodeState":                "busy nodes are checked too",
 	"SchedulerParameters enable_user_top": "it orders one user's own jobs",
 	"LaunchParameters":                    "it says where salloc's shell runs",

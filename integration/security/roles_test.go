@@ -185,6 +185,15 @@ var permissions = map[string]permission{
 	"StepService/Adopt":   {},                                     // It is for root on node1 alone.
 	"StepService/Measure": {allowed: ownerOrAdmin},
 	"StepService/Signal":  {allowed: ownerOrAdmin, request: `{"step": 9, "signal": 28}`},
+
+	"StepService/Locate":         {allowed: ownerOrAdmin},
+	"StepService/Notify":         {allowed: ownerOrAdmin, request: `{"message": "hello"}`},
+	"StepService/LimitStep":      {allowed: ownerOrAdmin},
+	"StepService/ListProcesses":  {allowed: users | nodeRoot},                   // each sees only the jobs that it may
+	"StepService/SendFile":       {allowed: owner},                              // it names no file
+	"StepService/Attach":         {allowed: owner, then: codes.NotFound},        // no step runs
+	"StepService/ForwardDisplay": {allowed: owner, then: codes.InvalidArgument}, // it has no id
+	"StepService/ConnectDisplay": {allowed: owner, then: codes.NotFound},        // no connection waits
 }
 
 // callsOf yields every call of a package of protos, in the order of each service.

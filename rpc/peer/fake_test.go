@@ -145,7 +145,7 @@ func socketPath(t *testing.T) string {
 func serve(ctx context.Context, t *testing.T, link *Link, path string) *grpc.ClientConn {
 	t.Helper()
 	done := make(chan error)
-	go func() { done <- ServeSocket(ctx, path, link, quota.NewUsers(quota.Settings{})) }()
+	go func() { done <- ServeSocket(ctx, path, Node{}, link, quota.NewUsers(quota.Settings{})) }()
 	t.Cleanup(func() {
 		if err := <-done; err != nil {
 			t.Error(err)

@@ -37,7 +37,8 @@ const (
 // Node is a node's name and its agent's address.
 type Node struct{ Name, Address string }
 
-// ToNode returns a context whose StepService calls on the local socket go to this node, about this job.
+// ToNode returns a context whose StepService calls on the local socket go to this node, about this job. The zero Node is
+// the caller's own host.
 func ToNode(ctx context.Context, node Node, job uint64) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, nodeKey, node.Name, addressKey, node.Address, JobKey, strconv.FormatUint(job, 10))
 }
@@ -47,6 +48,7 @@ type nodeRelay struct {
 	creds   *auth.Credentials
 	serving context.Context // ends before the socket's own calls are cut off
 	users   *quota.Users
+	own     Node // for calls that name none
 
 	mu     sync.Mutex
 	conns  map[Node]*nodeConn
@@ -81,6 +83,12 @@ func (r *nodeRelay) proxy(method string, caller auth.Caller, local *countedStrea
 		return status.Errorf(codes.InvalidArgument, "a call to a node needs the metadata %s, %s and %s", nodeKey, addressKey, JobKey)
 	}
 	node := Node{md[nodeKey][0], md[addressKey][0]}
+	if node == (Node{}) {
+		node = r.own
+	}
+	if node == (Node{}) {
+		return status.Error(codes.FailedPrecondition, "this host is not a compute node")
+	}
 	conn, err := r.connect(node, caller.UID)
 	if err != nil {
 		return err

@@ -68,7 +68,7 @@ func TestACallBrokenOffForAQuotaCanBeRepeatedAndIsNotHalfClosed(t *testing.T) {
 			defer server.Stop()
 			daemon, stop := context.WithCancel(t.Context())
 			link, stopped := &Link{creds: member("login", auth.RoleLogin)}, make(chan error)
-			go func() { stopped <- ServeSocket(daemon, path, link, users) }()
+			go func() { stopped <- ServeSocket(daemon, path, Node{}, link, users) }()
 			defer func() { stop(); mustSucceed(t, <-stopped) }()
 			conn, err := grpc.NewClient("unix://"+path, grpc.WithTransportCredentials(insecure.NewCredentials()))
 			mustSucceed(t, err)

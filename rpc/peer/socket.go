@@ -34,8 +34,8 @@ const socketReadBuffer = 4 << 10
 const MaxSocketPath = len(unix.RawSockaddrUnix{}.Path) - 1
 
 // ServeSocket serves the public API to every local user at path, vouching for each to the cluster.
-// It returns nil once ctx ends, having removed the socket.
-func ServeSocket(ctx context.Context, path string, link *Link, users *quota.Users) error {
+// It returns nil once ctx ends, having removed the socket. The own node is zero unless the daemon is a compute node's agent.
+func ServeSocket(ctx context.Context, path string, own Node, link *Link, users *quota.Users) error {
 	listener, err := ListenSocket(path)
 	if errors.Is(err, errSocketServed) {
 		err = fmt.Errorf(`%w; the second daemon of a host needs the setting socket: ""`, err)
@@ -44,6 +44,7 @@ func ServeSocket(ctx context.Context, path string, link *Link, users *quota.User
 		return fmt.Errorf("serve the local socket %s: %w", path, err)
 	}
 	nodes := newNodeRelay(ctx, link.creds, users)
+	nodes.own = own
 	server := grpc.NewServer(
 		grpc.MaxRecvMsgSize(limits.Message), grpc.MaxHeaderListSize(headerSize), grpc.ConnectionTimeout(quota.GreetingTime),
 		grpc.ForceServerCodecV2(rawCodec{}),

@@ -2955,10 +2955,10 @@ type SendFileRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What the file is.
 	Header *FileHeader `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
-	// A block of the file, of at most 1 MiB.
+	// A block of the file, of less than 32 KiB.
 	Data []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
-	// If set, data is a block of LZ4 that expands to so many bytes.
-	ExpandedSize  uint32 `protobuf:"varint,3,opt,name=expanded_size,json=expandedSize,proto3" json:"expanded_size,omitempty"`
+	// The block is compressed with LZ4.
+	Compressed    bool `protobuf:"varint,3,opt,name=compressed,proto3" json:"compressed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3007,11 +3007,11 @@ func (x *SendFileRequest) GetData() []byte {
 	return nil
 }
 
-func (x *SendFileRequest) GetExpandedSize() uint32 {
+func (x *SendFileRequest) GetCompressed() bool {
 	if x != nil {
-		return x.ExpandedSize
+		return x.Compressed
 	}
-	return 0
+	return false
 }
 
 // FileHeader describes a file that is to be written.
@@ -3124,9 +3124,11 @@ func (x *FileHeader) GetMakeDirectory() bool {
 	return false
 }
 
-// SendFileResponse says that the file is whole, under its name.
+// SendFileResponse says what has become of the file.
 type SendFileResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Linux's number for the error that the node met. Zero says that the file is whole, under its name.
+	Errno         uint32 `protobuf:"varint,1,opt,name=errno,proto3" json:"errno,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3159,6 +3161,13 @@ func (x *SendFileResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use SendFileResponse.ProtoReflect.Descriptor instead.
 func (*SendFileResponse) Descriptor() ([]byte, []int) {
 	return file_quorate_peer_v1_step_service_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *SendFileResponse) GetErrno() uint32 {
+	if x != nil {
+		return x.Errno
+	}
+	return 0
 }
 
 // AttachRequest names a step in the first message of a stream, and has input in the others.
@@ -3237,7 +3246,7 @@ func (x *AttachRequest) GetInput() []byte {
 // AttachResponse is empty in the first message of a stream, which says that the client is attached.
 type AttachResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Some output, a task's exit, or done. Its sequence counts these alone. Exits may be repeated.
+	// Some output, a notice, a task's exit, or done. Its sequence counts these alone.
 	Event *RunResponse `protobuf:"bytes,1,opt,name=event,proto3" json:"event,omitempty"`
 	// So many bytes of output before it were dropped, since the client did not keep up.
 	MissedBytes   uint64 `protobuf:"varint,2,opt,name=missed_bytes,json=missedBytes,proto3" json:"missed_bytes,omitempty"`
@@ -3377,7 +3386,7 @@ type LimitStepRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The step's number. On the first node, unset means every step that runs.
 	Step *uint32 `protobuf:"varint,1,opt,name=step,proto3,oneof" json:"step,omitempty"`
-	// The limit, counted from the step's start. Unset means none.
+	// The limit, counted from the step's start. Zero means none.
 	TimeLimit *durationpb.Duration `protobuf:"bytes,2,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
 	// time_limit is added to the step's limit, and may be negative.
 	Relative bool `protobuf:"varint,3,opt,name=relative,proto3" json:"relative,omitempty"`
@@ -3716,7 +3725,7 @@ type StepProcesses struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset for the script.
 	Step *uint32 `protobuf:"varint,1,opt,name=step,proto3,oneof" json:"step,omitempty"`
-	// Each task, followed by what it has started.
+	// The tasks, and then what they have started.
 	Processes     []*JobProcess `protobuf:"bytes,2,rep,name=processes,proto3" json:"processes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -4304,11 +4313,13 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\x04step\x18\x01 \x01(\rH\x00R\x04step\x88\x01\x01B\a\n" +
 	"\x05_step\"B\n" +
 	"\x0eLocateResponse\x120\n" +
-	"\x05nodes\x18\x01 \x03(\v2\x1a.quorate.peer.v1.PlacementR\x05nodes\"\x7f\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x1a.quorate.peer.v1.PlacementR\x05nodes\"z\n" +
 	"\x0fSendFileRequest\x123\n" +
 	"\x06header\x18\x01 \x01(\v2\x1b.quorate.peer.v1.FileHeaderR\x06header\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\x12#\n" +
-	"\rexpanded_size\x18\x03 \x01(\rR\fexpandedSize\"\xa2\x02\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\x12\x1e\n" +
+	"\n" +
+	"compressed\x18\x03 \x01(\bR\n" +
+	"compressed\"\xa2\x02\n" +
 	"\n" +
 	"FileHeader\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
@@ -4321,8 +4332,9 @@ const file_quorate_peer_v1_step_service_proto_rawDesc = "" +
 	"\areplace\x18\x06 \x01(\bR\areplace\x12\x1d\n" +
 	"\n" +
 	"check_only\x18\a \x01(\bR\tcheckOnly\x12%\n" +
-	"\x0emake_directory\x18\b \x01(\bR\rmakeDirectory\"\x12\n" +
-	"\x10SendFileResponse\"\x88\x01\n" +
+	"\x0emake_directory\x18\b \x01(\bR\rmakeDirectory\"(\n" +
+	"\x10SendFileResponse\x12\x14\n" +
+	"\x05errno\x18\x01 \x01(\rR\x05errno\"\x88\x01\n" +
 	"\rAttachRequest\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\rR\x04step\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\x12\"\n" +

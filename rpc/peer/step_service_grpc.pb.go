@@ -49,7 +49,8 @@ const (
 // daemon vouches for the caller and passes the call on, with quorate-job, over TLS to the node of that
 // name. Inside a job, $QUORATE_FIRST_NODE holds NAME=ADDRESS of its first node.
 //
-// Only the job's owner is served, and root on a login host or controller may also Measure and Signal. A
+// Only the job's owner is served, and root on a login host or controller may also Measure, Signal,
+// Locate and LimitStep. Root may Notify and ListProcesses from there and from the job's nodes. A
 // compute node may vouch for the owner only if it is one of the job's nodes or its submit_host. Others get
 // PERMISSION_DENIED. A node waits a few seconds for a job that it does not have, and then answers NOT_FOUND.
 // For a job that has ended, it answers so at once.
@@ -80,7 +81,7 @@ type StepServiceClient interface {
 	// Locate is called on the first node, and says where the job or one of its steps runs. NOT_FOUND says that the step does not.
 	Locate(ctx context.Context, in *LocateRequest, opts ...grpc.CallOption) (*LocateResponse, error)
 	// SendFile writes one file on this node with the rights of the job's owner. The file gets its name only once it is whole, so
-	// a stream that fails leaves nothing, and the client begins again. FAILED_PRECONDITION has the words of the node's file system.
+	// a stream that fails leaves nothing, and the client begins again.
 	SendFile(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[SendFileRequest, SendFileResponse], error)
 	// Attach is called on each node of a running step. It sends what the tasks there have lately written, and then what they
 	// write, until they are done. The step never waits for it, and goes on when the client has gone.
@@ -91,7 +92,7 @@ type StepServiceClient interface {
 	// with that limit on each node of the step.
 	LimitStep(ctx context.Context, in *LimitStepRequest, opts ...grpc.CallOption) (*LimitStepResponse, error)
 	// ListProcesses lists the jobs on this node and their processes: the caller's, or all for root. Its quorate-job is 0, and
-	// without quorate-node and quorate-address it goes to the caller's own host.
+	// with quorate-node empty it goes to the caller's own host.
 	ListProcesses(ctx context.Context, in *ListProcessesRequest, opts ...grpc.CallOption) (*ListProcessesResponse, error)
 	// ForwardDisplay gives the job an X11 display on this node, which lasts until the client has gone or the job has ended.
 	ForwardDisplay(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ForwardDisplayRequest, ForwardDisplayResponse], error)
@@ -291,7 +292,8 @@ type StepService_ConnectDisplayClient = grpc.BidiStreamingClient[ConnectDisplayR
 // daemon vouches for the caller and passes the call on, with quorate-job, over TLS to the node of that
 // name. Inside a job, $QUORATE_FIRST_NODE holds NAME=ADDRESS of its first node.
 //
-// Only the job's owner is served, and root on a login host or controller may also Measure and Signal. A
+// Only the job's owner is served, and root on a login host or controller may also Measure, Signal,
+// Locate and LimitStep. Root may Notify and ListProcesses from there and from the job's nodes. A
 // compute node may vouch for the owner only if it is one of the job's nodes or its submit_host. Others get
 // PERMISSION_DENIED. A node waits a few seconds for a job that it does not have, and then answers NOT_FOUND.
 // For a job that has ended, it answers so at once.
@@ -322,7 +324,7 @@ type StepServiceServer interface {
 	// Locate is called on the first node, and says where the job or one of its steps runs. NOT_FOUND says that the step does not.
 	Locate(context.Context, *LocateRequest) (*LocateResponse, error)
 	// SendFile writes one file on this node with the rights of the job's owner. The file gets its name only once it is whole, so
-	// a stream that fails leaves nothing, and the client begins again. FAILED_PRECONDITION has the words of the node's file system.
+	// a stream that fails leaves nothing, and the client begins again.
 	SendFile(grpc.ClientStreamingServer[SendFileRequest, SendFileResponse]) error
 	// Attach is called on each node of a running step. It sends what the tasks there have lately written, and then what they
 	// write, until they are done. The step never waits for it, and goes on when the client has gone.
@@ -333,7 +335,7 @@ type StepServiceServer interface {
 	// with that limit on each node of the step.
 	LimitStep(context.Context, *LimitStepRequest) (*LimitStepResponse, error)
 	// ListProcesses lists the jobs on this node and their processes: the caller's, or all for root. Its quorate-job is 0, and
-	// without quorate-node and quorate-address it goes to the caller's own host.
+	// with quorate-node empty it goes to the caller's own host.
 	ListProcesses(context.Context, *ListProcessesRequest) (*ListProcessesResponse, error)
 	// ForwardDisplay gives the job an X11 display on this node, which lasts until the client has gone or the job has ended.
 	ForwardDisplay(grpc.BidiStreamingServer[ForwardDisplayRequest, ForwardDisplayResponse]) error

@@ -100,10 +100,10 @@ func TestOnlyTheRegistryIsImported(t *testing.T) {
 }
 
 // The fuzzers give the commands arbitrary paths, and rely on console.Files to confine them. They do not run srun,
-// salloc and scrontab.
+// salloc and scrontab, and their cluster has no node for which sbcast would run ldd.
 func TestCommandsReachFilesOnlyThroughTheConsole(t *testing.T) {
 	fuzzed := regexp.MustCompile(`^cmd/internal/(slurm|console|getopt|notation|request|table|view)/`)
-	exempt := regexp.MustCompile(`^cmd/internal/(slurm/srun/|slurm/salloc/|slurm/scrontab/(edit|owner)\.go|console/files\.go)`)
+	exempt := regexp.MustCompile(`^cmd/internal/(slurm/srun/|slurm/salloc/|slurm/broadcast/libraries\.go|slurm/scrontab/(edit|owner)\.go|console/files\.go)`)
 	direct := regexp.MustCompile(`\b(os|unix|syscall)\.(Open|Creat|Read|Write|Remove|Rename|Mkdir|Stat|Lstat|Ch|Link|Symlink|Truncate|DirFS)\w*\(|"os/exec"`)
 	for _, file := range sourceFiles(t) {
 		if call := direct.Find(file.text); call != nil && fuzzed.MatchString(file.path) && !exempt.MatchString(file.path) {

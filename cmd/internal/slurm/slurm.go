@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/slurm/sacctmgr"
 	"github.com/quorate/quorate/cmd/internal/slurm/salloc"
 	"github.com/quorate/quorate/cmd/internal/slurm/sbatch"
+	"github.com/quorate/quorate/cmd/internal/slurm/sbcast"
 	"github.com/quorate/quorate/cmd/internal/slurm/scancel"
 	"github.com/quorate/quorate/cmd/internal/slurm/scontrol"
 	"github.com/quorate/quorate/cmd/internal/slurm/scrontab"
@@ -36,6 +37,8 @@ var commands = []entry{
 	{"sbatch", sbatch.New},
 	{"srun", srun.New},
 	{"salloc", salloc.New},
+	{"sattach", srun.NewAttach},
+	{"sbcast", sbcast.New},
 	{"squeue", squeue.New},
 	{"sinfo", sinfo.New},
 	{"scancel", scancel.New},

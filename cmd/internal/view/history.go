@@ -72,6 +72,9 @@ func (s Step) ID() string {
 	return strconv.Itoa(int(s.GetNumber()))
 }
 
+// Limit returns the step's own time limit, or Unlimited.
+func (s Step) Limit() time.Duration { return cmp.Or(s.GetTimeLimit().AsDuration(), Unlimited) }
+
 // Runs returns a job's runs, oldest first, given its steps in order. There is at least one.
 func (j Job) Runs(steps []*rpc.Step) []Run {
 	var runs []Run

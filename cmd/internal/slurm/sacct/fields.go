@@ -122,7 +122,15 @@ func (s *command) timeFields() []table.Field[row] {
 	}
 	waited := func(r row) time.Duration { return s.style.Between(eligible(r), r.Start) }
 	limit := func(format func(time.Duration) string) func(row) string {
-		return func(r row) string { return view.Duration(r.TimeLimit(), format) }
+		return func(r row) string {
+			switch {
+			case r.step == nil:
+				return view.Duration(r.TimeLimit(), format)
+			case r.step.GetTimeLimit() == nil:
+				return ""
+			}
+			return format(r.step.Limit())
+		}
 	}
 	cpu := func(pick func(user, system time.Duration) time.Duration) func(row) string {
 		return func(r row) string {
@@ -139,8 +147,8 @@ func (s *command) timeFields() []table.Field[row] {
 		both("Eligible", 19, func(r row) string { return s.style.Time(eligible(r), unknown) }),
 		ofJob("Planned/Reserved", 10, func(r row) string { return notation.Long(waited(r)) }),
 		both("Suspended", 10, func(row) string { return notation.Long(0) }),
-		ofJob("Timelimit", 10, limit(notation.Long)),
-		ofJob("TimelimitRaw", 10, limit(func(d time.Duration) string { return number(d / time.Minute) })),
+		both("Timelimit", 10, limit(notation.Long)),
+		both("TimelimitRaw", 10, limit(func(d time.Duration) string { return number(d / time.Minute) })),
 		both("CPUTime", 10, func(r row) string { return notation.Product(r.elapsed(), r.held().GetCpus()) }),
 		both("CPUTimeRAW", 10, func(r row) string { return number(uint64(r.elapsed()/time.Second) * uint64(r.held().GetCpus())) }),
 		ofJob("PlannedCPU/ResvCPU", 10, func(r row) string { return notation.Product(waited(r), r.GetTotals().GetCpus()) }),

@@ -18,6 +18,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
+	"github.com/quorate/quorate/cmd/internal/slurm/forward"
 	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
@@ -27,6 +28,7 @@ type command struct {
 	*console.Console
 	options getopt.Table
 	job     *joboptions.Parser
+	display forward.Display
 
 	immediate      time.Duration
 	killSignal     uint32
@@ -52,7 +54,7 @@ func New(c *console.Console) console.Command {
 		getopt.New("--no-bell $SALLOC_NO_BELL", s.setBell(false), "never ring it"),
 		getopt.Refuse("--auto-resume[=0|1]", "only a batch job can run again; use sbatch"),
 		getopt.Refuse("--stall-timeout=TIME", "only a batch job can run again; use sbatch"),
-		getopt.Refuse("--x11[=NODES]", "use ssh -X to a node of the job"),
+		s.display.Option(),
 	}, s.job.SallocOptions(), "input", "output", "error", "open-mode", "export"), c.Standard("-h --help"))
 	return console.Command{
 		Usage:      "[OPTIONS] [COMMAND [ARGUMENTS...]]",
@@ -104,6 +106,9 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err != nil {
 		return err
 	}
+	if err := s.display.Open(ctx, s.Console); err != nil {
+		return err
+	}
 	// The command starts in the job's directory, and a relative path to it is looked for there.
 	if err := os.Chdir(string(submission.Spec.GetWorkDir())); err != nil {
 		return err
@@ -125,6 +130,10 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	s.ring(time.Since(submitted))
 	if s.noShell {
 		return nil
+	}
+	if err := s.display.Forward(ctx, job, nil, signals); err != nil {
+		held.Release(&peer.Exit{Code: 1})
+		return err
 	}
 
 	exit, err := s.supervise(s.prepare(line.Operands, submission.Environment, held), job.ID, held, signals)
@@ -148,6 +157,9 @@ func (s *command) build(line getopt.Line) (*rpc.SubmitJobRequest, error) {
 	}
 	if s.noShell && len(line.Operands) > 0 {
 		return nil, errors.New("--no-shell runs no command")
+	}
+	if s.noShell && s.display.Wanted() {
+		return nil, errors.New("--x11 lasts only while salloc runs, so it cannot go with --no-shell; give it to each srun")
 	}
 	s.job.Reset()
 	inherited := s.options.FromEnvironment(s.LookupEnv)
@@ -203,6 +215,9 @@ func (s *command) supervise(cmd *exec.Cmd, id uint64, held *allocation.Held, sig
 				_ = cmd.Process.Signal(received)
 			}
 		case response, open := <-news:
+			if message := response.GetMessage(); message != "" {
+				s.Notef("%s", message)
+			}
 			if !open || response.GetEnding() != rpc.JobState_JOB_STATE_UNSPECIFIED {
 				news = nil
 				s.Notef("Job allocation %d has been revoked.", id)

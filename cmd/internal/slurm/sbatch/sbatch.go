@@ -47,6 +47,7 @@ func (s *command) describe(c *console.Console) console.Command {
 		getopt.New("--export-file=FILE|FD", func(value string) error { s.exportFile = &value; return nil },
 			"give the job the variables of this file or open descriptor, with NUL bytes between them, in place of the environment"),
 		getopt.Ignore("-v --verbose $SBATCH_DEBUG", "there is nothing more to report"),
+		getopt.Refuse("--x11[=NODES]", "a display is forwarded only while the command that asked for it runs; use salloc or srun"),
 	}, s.job.SbatchOptions(), c.Standard("-h --help"))
 	return console.Command{
 		Usage:      "[OPTIONS] [SCRIPT [ARGUMENTS...]]",

@@ -90,6 +90,12 @@ func (s *command) verbs() []verb {
 		{"reboot", 3, "[ASAP] [nextstate=RESUME|DOWN] [reason=TEXT] HOSTS|ALL", "reboot nodes once they are idle; ASAP drains them meanwhile", s.reboot},
 		{"reboot_nodes", 7, "", "", s.reboot},
 		{"cancel_reboot", 3, "HOSTS", "take back reboots that have not begun", s.cancelReboot},
+		{"update", 1, "StepId=JOB[.STEP] TimeLimit=[+|-]TIME", "change when a running step, or each of a job's, is ended", s.update},
+		{"notify", 3, "JOB MESSAGE", "print a line on the standard error of a job's script, srun or salloc", s.notify},
+		{"listpids", 5, "[JOB[.STEP]|*] [NODE]", "list the processes of your jobs on this node or another; root sees everyone's", s.listProcesses},
+		{"listjobs", 5, "[NODE]", "the same for the jobs", s.listJobs},
+		{"liststeps", 5, "[NODE]", "the same for the steps", s.listSteps},
+		{"pidinfo", 3, "PID", "say which job a process of this node belongs to, and when that ends", s.pidInfo},
 		{"token", 3, "[lifespan=SECONDS] [username=USER]", "print SLURM_JWT=TOKEN, for quorate rest; it lasts 1800 seconds, or up to 7 days", s.token},
 		{"help", 2, "", "", fail(console.ErrHelp)},
 		{"version", 4, "", "", fail(console.ErrVersion)},
@@ -97,12 +103,9 @@ func (s *command) verbs() []verb {
 		refuse("suspend", 2, "jobs cannot be suspended; scancel --full --signal=STOP stops their processes"),
 		refuse("resume", 3, "jobs cannot be suspended; for a node, use update NodeName=NAME State=RESUME"),
 		refuse("top", 3, "the order of jobs follows from their priorities"),
-		refuse("notify", 3, "there is no way to send a job a message"),
 		refuse("takeover", 8, "the controllers elect their leader"),
 		refuse("shutdown", 8, "stop the daemons with the service manager"),
 		refuse("setdebug", 8, "a daemon's settings say what it logs"),
-		refuse("listpids", 5, "the controller does not know a job's processes"),
-		refuse("pidinfo", 3, "the controller does not know a job's processes"),
 	}
 }
 
@@ -190,6 +193,8 @@ func (s *command) update(ctx context.Context, args []string) error {
 		})
 	}
 	switch {
+	case names("StepId", 4):
+		return s.updateStep(ctx, args)
 	case names("JobId", 3), names("JobName", 4):
 		return s.updateJobs(ctx, args)
 	case names("PartitionName", 3) && !names("ReservationName", 3):

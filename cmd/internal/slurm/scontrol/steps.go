@@ -36,7 +36,8 @@ func (s *command) showSteps(ctx context.Context, name string) error {
 func (s *command) describeStep(step view.LiveStep) record {
 	var r record
 	totals := step.GetTotals()
-	r.addf("StepId=%s UserId=%d StartTime=%s", step.Label(), step.Job.GetOwner().GetUid(), s.style.Time(step.GetStartTime(), unknown))
+	r.addf("StepId=%s UserId=%d StartTime=%s TimeLimit=%s", step.Label(), step.Job.GetOwner().GetUid(), s.style.Time(step.GetStartTime(), unknown),
+		view.Duration(step.Limit(), notation.Long))
 	r.addf("State=%s Partition=%s NodeList=%s", step.GetState().Name(), step.Job.Partition(), step.GetNodes())
 	r.addf("Nodes=%d CPUs=%d Tasks=%d Name=%s Network=(null)", totals.GetNodes(), totals.GetCpus(), totals.GetTasks(), step.GetName())
 	r.addf("TRES=%s", s.style.StepTRES(totals))

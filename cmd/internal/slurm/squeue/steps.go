@@ -24,6 +24,7 @@ func (s *command) stepFields() table.Set[step] {
 		text("%u UserName USER", func(s step) string { return s.Job.GetOwner().GetName() }),
 		table.Number("%U UserID UID", func(s step) uint32 { return s.Job.GetOwner().GetUid() }),
 		text("%M TimeUsed TIME", func(s step) string { return notation.Short(s.Job.Style.Between(s.GetStartTime(), nil)) }).Whole(),
+		text("%l TimeLimit TIME_LIMIT", func(s step) string { return view.Duration(s.Limit(), notation.Short) }).Whole(),
 		text("%S StartTime START_TIME", func(s step) string { return s.Job.Style.Time(s.GetStartTime(), notAvailable) }),
 		text("%N Nodes NODELIST", step.GetNodes),
 		table.Number("%A NumTasks TASKS", func(s step) uint32 { return s.GetTotals().GetTasks() }),

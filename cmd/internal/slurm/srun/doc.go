@@ -7,4 +7,6 @@
 //
 // Memory is bounded in both directions. Output is confirmed to a node only when it has been written, and
 // a node holds its tasks back while too much is unconfirmed. Input is read only as tasks take it.
+//
+// sattach is here too, since it prints output and reads input as srun does. It is no hub: it only follows each node of a step.
 package srun

@@ -157,7 +157,7 @@ func (h *hub) serveNode(ctx context.Context, node *channel, events chan<- event)
 			}
 		}
 	}
-	lost := node.run(ctx, h.job, h.tasks, func(response *peer.RunResponse) {
+	lost := node.run(ctx, h.job, h.tasksOn(node.placement.GetNode()), func(response *peer.RunResponse) {
 		rank := response.GetRank()
 		switch {
 		case len(response.GetOutput()) > 0:

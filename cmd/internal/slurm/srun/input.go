@@ -68,6 +68,17 @@ func (h *hub) forwardInput() {
 	readers := slices.DeleteFunc(slices.Clone(h.nodes), func(node *channel) bool {
 		return h.tasks.StdinRank != nil && !slices.Contains(node.placement.GetRanks(), *h.tasks.StdinRank)
 	})
+	readInput(func(input []byte, last bool) {
+		request := &peer.RunRequest{Input: input, InputClosed: last}
+		for _, node := range readers {
+			node.awaitRoom(len(input))
+			node.post(request)
+		}
+	})
+}
+
+// readInput calls take with each piece of standard input, until its end.
+func readInput(take func(input []byte, last bool)) {
 	// In a shell's background, a read of the terminal then fails rather than stops srun.
 	signal.Ignore(syscall.SIGTTIN)
 	for buffer := make([]byte, peer.Chunk); ; {
@@ -76,11 +87,7 @@ func (h *hub) forwardInput() {
 			time.Sleep(backgroundPause)
 			continue
 		}
-		request := &peer.RunRequest{Input: bytes.Clone(buffer[:n]), InputClosed: err != nil}
-		for _, node := range readers {
-			node.awaitRoom(n)
-			node.post(request)
-		}
+		take(bytes.Clone(buffer[:n]), err != nil)
 		if err != nil {
 			return
 		}

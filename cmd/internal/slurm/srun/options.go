@@ -71,12 +71,10 @@ func (s *settings) options() getopt.Table {
 		getopt.Ignore("-T --threads=N $SLURM_THREADS", "it only tunes speed"),
 		getopt.Ignore("--msg-timeout=SECONDS", "a node is waited for as long as it keeps the step"),
 		getopt.Ignore("--slurmd-debug=LEVEL $SLURMD_DEBUG", "there is nothing more to report"),
-		getopt.Refuse("--bcast[=PATH]", "put the program on a shared file system"),
 		getopt.Refuse("--het-group=N", hetJobs),
 		getopt.Refuse("--resv-ports[=N] $SLURM_RESV_PORTS", "ports are not scheduled"),
 		getopt.Refuse("--stall-timeout=TIME", "it watches a whole batch job; give it to sbatch"),
 		getopt.Refuse("--wait-for-children", "a task's leftover processes get 2 s; have the task wait for them"),
-		getopt.Refuse("--x11[=NODES]", "use ssh -X to a node of the job"),
 		getopt.Refuse("-Z --no-allocate", "tasks run only in a job"),
 	}
 }

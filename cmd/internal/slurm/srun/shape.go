@@ -186,9 +186,7 @@ func (s *command) tasks(layout *peer.Layout) *peer.Tasks {
 		Label:  s.label && !s.pty, PreserveCounts: s.preserveEnv, ReportStart: s.verbosity > 0,
 		TaskProlog: []byte(s.taskProlog), TaskEpilog: []byte(s.taskEpilog),
 	}
-	if limit := s.request.Spec.GetResources().GetTimeLimit(); s.jobID != 0 && limit.AsDuration() > 0 {
-		tasks.TimeLimit = limit
-	}
+	tasks.TimeLimit = s.timeLimit()
 	for _, word := range s.program {
 		tasks.Command = append(tasks.Command, []byte(word))
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
+	"github.com/quorate/quorate/cmd/internal/slurm/forward"
 	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/cores"
@@ -32,6 +33,8 @@ type command struct {
 	request *rpc.SubmitJobRequest // what the options ask for, of a new job or of the step
 	program []string
 	signals chan os.Signal
+	bcast   bcast
+	display forward.Display
 
 	uses      []getopt.Use // of variables, and then of the command line
 	verbosity int
@@ -59,7 +62,8 @@ func New(c *console.Console) console.Command {
 func newCommand(c *console.Console) *command {
 	s := &command{Console: c, job: joboptions.NewParser(c)}
 	inJob := c.Getenv("SLURM_JOB_ID") != ""
-	s.table = slices.Concat(allocation.Options(s.options(), s.job.SrunOptions(inJob)), c.Standard("-h --help"))
+	own := slices.Concat(s.options(), s.bcast.options(), getopt.Table{s.display.Option()})
+	s.table = slices.Concat(allocation.Options(own, s.job.SrunOptions(inJob)), c.Standard("-h --help"))
 	addVariables(s.table, inJob)
 	return s
 }
@@ -142,6 +146,12 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if s.testOnly {
 		return s.preview(ctx)
 	}
+	if err := s.openProgram(); err != nil {
+		return err
+	}
+	if err := s.display.Open(ctx, s.Console); err != nil {
+		return err
+	}
 	s.checkPTY()
 	s.signals = allocation.Interrupts()
 	defer signal.Stop(s.signals)
@@ -220,6 +230,7 @@ func (s *command) inOwnJob(ctx context.Context) (*peer.StepResult, error) {
 	if queued {
 		s.infof("job %d has been allocated resources", job.ID)
 	}
+	go s.printMessages(held)
 	result, err := s.step(ctx, job, s.shapeOfJob(held.Environment))
 	if err != nil {
 		held.Release(&peer.Exit{Code: 1})
@@ -231,6 +242,7 @@ func (s *command) inOwnJob(ctx context.Context) (*peer.StepResult, error) {
 
 // step has the step laid out, runs it, and reports its end to the job's first node.
 func (s *command) step(ctx context.Context, job allocation.Job, shape *peer.StepShape) (*peer.StepResult, error) {
+	shape.TimeLimit = s.timeLimit()
 	claim := allocation.OpenClaim(ctx, job, job.Steps.Reserve, &peer.ReserveRequest{RequestId: rand.Text(), Shape: shape})
 	layout, err := s.awaitLayout(job.ID, claim)
 	if err != nil {
@@ -252,6 +264,12 @@ func (s *command) step(ctx context.Context, job allocation.Job, shape *peer.Step
 	}
 	if err == nil {
 		err = s.runLocalHook("prolog", s.prolog, layout)
+	}
+	if err == nil {
+		err = s.sendProgram(ctx, job, layout)
+	}
+	if err == nil {
+		err = s.forwardDisplay(ctx, job, layout)
 	}
 	if err == nil {
 		h, err = s.newHub(job, layout)

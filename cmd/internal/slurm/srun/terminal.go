@@ -39,7 +39,13 @@ func (*terminal) size() *peer.Terminal {
 
 // endLine writes the carriage return after one of srun's own lines, which a raw terminal does not add.
 func (t *terminal) endLine() {
-	if t != nil && term.IsTerminal(syscall.Stderr) {
+	if t != nil {
+		returnCarriage()
+	}
+}
+
+func returnCarriage() {
+	if term.IsTerminal(syscall.Stderr) {
 		fmt.Fprint(os.Stderr, "\r")
 	}
 }
