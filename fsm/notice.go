@@ -14,6 +14,9 @@ type Notice struct {
 	Array *Array
 }
 
+// WantsMail reports whether a job has asked for mail on an occasion.
+func (j *Job) WantsMail(event rpc.MailEvent) bool { return slices.Contains(j.Shape.mailEvents, event) }
+
 // notice adds the notice, if any, that a change of a job calls for.
 func (t *txn) notice(old, job *Job) {
 	wanted := job.Shape.mailEvents

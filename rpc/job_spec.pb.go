@@ -316,19 +316,28 @@ const (
 	MailEvent_MAIL_EVENT_INVALID_DEPEND MailEvent = 6
 	// Not an occasion: each task of an array sends its own mail.
 	MailEvent_MAIL_EVENT_ARRAY_TASKS MailEvent = 7
+	// An attempt has used half of its time limit. Each task of an array sends this and the next two for itself.
+	MailEvent_MAIL_EVENT_TIME_LIMIT_50 MailEvent = 8
+	// An attempt has used 80% of its time limit.
+	MailEvent_MAIL_EVENT_TIME_LIMIT_80 MailEvent = 9
+	// An attempt has used 90% of its time limit.
+	MailEvent_MAIL_EVENT_TIME_LIMIT_90 MailEvent = 10
 )
 
 // Enum value maps for MailEvent.
 var (
 	MailEvent_name = map[int32]string{
-		0: "MAIL_EVENT_UNSPECIFIED",
-		1: "MAIL_EVENT_BEGIN",
-		2: "MAIL_EVENT_END",
-		3: "MAIL_EVENT_FAIL",
-		4: "MAIL_EVENT_REQUEUE",
-		5: "MAIL_EVENT_TIME_LIMIT",
-		6: "MAIL_EVENT_INVALID_DEPEND",
-		7: "MAIL_EVENT_ARRAY_TASKS",
+		0:  "MAIL_EVENT_UNSPECIFIED",
+		1:  "MAIL_EVENT_BEGIN",
+		2:  "MAIL_EVENT_END",
+		3:  "MAIL_EVENT_FAIL",
+		4:  "MAIL_EVENT_REQUEUE",
+		5:  "MAIL_EVENT_TIME_LIMIT",
+		6:  "MAIL_EVENT_INVALID_DEPEND",
+		7:  "MAIL_EVENT_ARRAY_TASKS",
+		8:  "MAIL_EVENT_TIME_LIMIT_50",
+		9:  "MAIL_EVENT_TIME_LIMIT_80",
+		10: "MAIL_EVENT_TIME_LIMIT_90",
 	}
 	MailEvent_value = map[string]int32{
 		"MAIL_EVENT_UNSPECIFIED":    0,
@@ -339,6 +348,9 @@ var (
 		"MAIL_EVENT_TIME_LIMIT":     5,
 		"MAIL_EVENT_INVALID_DEPEND": 6,
 		"MAIL_EVENT_ARRAY_TASKS":    7,
+		"MAIL_EVENT_TIME_LIMIT_50":  8,
+		"MAIL_EVENT_TIME_LIMIT_80":  9,
+		"MAIL_EVENT_TIME_LIMIT_90":  10,
 	}
 )
 
@@ -2880,7 +2892,7 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\x0fDependencyState\x12&\n" +
 	"\x1cDEPENDENCY_STATE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
 	"\x14DEPENDENCY_STATE_MET\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12!\n" +
-	"\x17DEPENDENCY_STATE_FAILED\x10\x02\x1a\x04\xa8\x9f\x19\x01*\x84\x02\n" +
+	"\x17DEPENDENCY_STATE_FAILED\x10\x02\x1a\x04\xa8\x9f\x19\x01*\xf0\x02\n" +
 	"\tMailEvent\x12 \n" +
 	"\x16MAIL_EVENT_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1a\n" +
 	"\x10MAIL_EVENT_BEGIN\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x18\n" +
@@ -2889,7 +2901,11 @@ const file_quorate_v1_job_spec_proto_rawDesc = "" +
 	"\x12MAIL_EVENT_REQUEUE\x10\x04\x1a\x04\xa8\x9f\x19\x01\x12\x1f\n" +
 	"\x15MAIL_EVENT_TIME_LIMIT\x10\x05\x1a\x04\xa8\x9f\x19\x01\x12#\n" +
 	"\x19MAIL_EVENT_INVALID_DEPEND\x10\x06\x1a\x04\xa8\x9f\x19\x01\x12 \n" +
-	"\x16MAIL_EVENT_ARRAY_TASKS\x10\a\x1a\x04\xa8\x9f\x19\x01B&Z$github.com/quorate/quorate/rpcb\x06proto3"
+	"\x16MAIL_EVENT_ARRAY_TASKS\x10\a\x1a\x04\xa8\x9f\x19\x01\x12\"\n" +
+	"\x18MAIL_EVENT_TIME_LIMIT_50\x10\b\x1a\x04\xa8\x9f\x19\x02\x12\"\n" +
+	"\x18MAIL_EVENT_TIME_LIMIT_80\x10\t\x1a\x04\xa8\x9f\x19\x02\x12\"\n" +
+	"\x18MAIL_EVENT_TIME_LIMIT_90\x10\n" +
+	"\x1a\x04\xa8\x9f\x19\x02B&Z$github.com/quorate/quorate/rpcb\x06proto3"
 
 var (
 	file_quorate_v1_job_spec_proto_rawDescOnce sync.Once

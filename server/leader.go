@@ -57,6 +57,7 @@ func (l *leader) lead(ctx context.Context, term *replica.Term) error {
 	l.statistics.BeginTerm(first)
 	nodes, daemons := l.nodes.Begin(term), l.hosts.Begin(term)
 	duties.Go(func() error { return l.mailer.Run(ctx, term.State) })
+	duties.Go(func() error { return l.mailer.WatchTimeLimits(ctx, term.State) })
 	duties.Go(func() error { return hooks.NewRunner(term, l.socket, l.log).Run(ctx) })
 	duties.Go(func() error { return nodes.Run(ctx) })
 	duties.Go(func() error { return daemons.Run(ctx) })

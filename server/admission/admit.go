@@ -76,6 +76,7 @@ func Admit(view *fsm.State, r Request, now int64) (*rpc.JobSpec, *rpc.Failure) {
 		dropPlacementV1(spec.Resources)
 		dropRequeueLimitsV1(spec)
 		dropOverridesV1(spec)
+		dropMailEventsV1(spec)
 	}
 	variants, ruled, failure := applyPolicy(view, r, spec, now)
 	if failure != nil {

@@ -2,6 +2,8 @@ package admission
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/table"
@@ -33,13 +35,33 @@ func dropOverridesV1(spec *rpc.JobSpec) {
 	}
 }
 
+// dropMailEventsV1 is for cluster version 1, which took jobs that asked for mail at parts of their time limits, and sent none.
+func dropMailEventsV1(spec *rpc.JobSpec) {
+	spec.MailEvents = slices.DeleteFunc(slices.Clone(spec.MailEvents), func(event rpc.MailEvent) bool {
+		return rpc.MailEvent_MAIL_EVENT_TIME_LIMIT_50 <= event && event <= rpc.MailEvent_MAIL_EVENT_TIME_LIMIT_90
+	})
+}
+
+// checkConstraintV1 is for cluster version 1. Its log takes any text as a constraint, but its controllers cannot read
+// brackets or counts, and would never start the job.
+func checkConstraintV1(constraint string) *rpc.Failure {
+	if !strings.ContainsAny(constraint, "[]*") {
+		return nil
+	}
+	return rpc.Problem_PROBLEM_CLUSTER_NOT_READY.Refuse("spec.resources.constraint",
+		"brackets and counts in a constraint need cluster version 2, and the cluster is at 1 until quorate upgrade finalize is run")
+}
+
 // firstVariantV1 is for cluster version 1, at which a job has the same settings in all of its partitions.
 // It gets the first with which it could run, and only those partitions in which they hold.
 func firstVariantV1(view *fsm.State, r Request, asked *rpc.JobSpec, variants []variant, now int64) (*rpc.JobSpec, *rpc.Failure) {
 	var first *rpc.Failure
 	for _, settings := range distinctSettings(variants) {
 		spec := fsm.WithSettings(asked, settings)
-		failure := checkFit(view, r, spec, now)
+		failure := checkConstraintV1(spec.Resources.GetConstraint())
+		if failure == nil {
+			failure = checkFit(view, r, spec, now)
+		}
 		if failure == nil {
 			return spec, nil
 		}

@@ -147,6 +147,7 @@ func changeRunning(view *fsm.State, r Request, now int64) (*rpc.JobSpec, *rpc.Fa
 	spec.Name = nameOf(spec)
 	if view.AtVersion1() {
 		dropRequeueLimitsV1(spec)
+		dropMailEventsV1(spec)
 	}
 	limit, old := cmp.Or(fsm.Span(spec.Resources.TimeLimit), fsm.Never), cmp.Or(fsm.Span(attempt.TimeLimit), fsm.Never)
 	if r.changes(fsm.FieldTimeLimit) && limit > old && !r.Admin {

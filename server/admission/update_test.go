@@ -108,6 +108,21 @@ func TestAtVersion1ALimitOnEveryRequeueIsStillTaken(t *testing.T) {
 	}
 }
 
+func TestAtVersion1MailAtPartsOfATimeLimitIsStillTaken(t *testing.T) {
+	c := newClusterAt(t, 1, ``)
+	id := c.submit(`mail_events: [MAIL_EVENT_END, MAIL_EVENT_TIME_LIMIT_50, MAIL_EVENT_TIME_LIMIT_90]`)
+	if events := c.state.Job(id).Spec().MailEvents; len(events) != 1 || events[0] != rpc.MailEvent_MAIL_EVENT_END {
+		t.Errorf("the job has %v", events)
+	}
+}
+
+func TestAtVersion1AConstraintHasNoBracketsOrCounts(t *testing.T) {
+	c := newClusterAt(t, 1, `submit_rules: [{when: 'name == "ruled"', set: {constraint: '"[a|b]"'}}]`)
+	for _, spec := range []string{`resources {constraint: "[a|b]"}`, `resources {constraint: "a*1"}`, `name: "ruled"`} {
+		c.expect(c.refusal(spec), "until quorate upgrade finalize")
+	}
+}
+
 func TestOnlyAnOperatorSetsAPriority(t *testing.T) {
 	c := newCluster(t, "")
 	c.expect(c.refusal(`priority: 5`), "only an operator")

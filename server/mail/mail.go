@@ -127,6 +127,8 @@ func subjectOf(notice fsm.Notice) string {
 		return subject + " was requeued"
 	case notice.Event == rpc.MailEvent_MAIL_EVENT_INVALID_DEPEND:
 		return subject + " has a dependency that can never be met"
+	case percentOf(notice.Event) > 0:
+		return fmt.Sprintf("%s has used %d%% of its time limit of %s", subject, percentOf(notice.Event), attempt.GetTimeLimit().AsDuration())
 	case array != nil:
 		return fmt.Sprintf("%s ended: %d of %d tasks completed", subject, array.Count-array.Unsuccessful, array.Count)
 	case attempt == nil:

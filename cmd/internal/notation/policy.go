@@ -80,7 +80,7 @@ func ParseRequeueLimits(s string) (*rpc.RequeueLimits, error) {
 	}, nil
 }
 
-// ParseMailTypes reads a list of the occasions for mail. It skips the warnings before a time limit, and STAGE_OUT.
+// ParseMailTypes reads a list of the occasions for mail. It skips STAGE_OUT, which never comes without burst buffers.
 func ParseMailTypes(list string) ([]rpc.MailEvent, error) {
 	var events []rpc.MailEvent
 	for name := range strings.SplitSeq(strings.Replace(strings.ToUpper(list), "ALL", "BEGIN,END,FAIL,REQUEUE,INVALID_DEPEND", 1), ",") {
@@ -88,8 +88,8 @@ func ParseMailTypes(list string) ([]rpc.MailEvent, error) {
 		switch {
 		case event != rpc.MailEvent_MAIL_EVENT_UNSPECIFIED:
 			events = append(events, event)
-		case !slices.Contains([]string{"NONE", "STAGE_OUT", "TIME_LIMIT_50", "TIME_LIMIT_80", "TIME_LIMIT_90"}, name):
-			return nil, fmt.Errorf("%.40q is not one of NONE, BEGIN, END, FAIL, REQUEUE, INVALID_DEPEND, ALL, TIME_LIMIT and ARRAY_TASKS", name)
+		case name != "NONE" && name != "STAGE_OUT":
+			return nil, fmt.Errorf("%.40q is not one of NONE, BEGIN, END, FAIL, REQUEUE, INVALID_DEPEND, ALL, TIME_LIMIT, TIME_LIMIT_50, _80, _90 and ARRAY_TASKS", name)
 		}
 	}
 	return events, nil

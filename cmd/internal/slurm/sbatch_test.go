@@ -71,7 +71,7 @@ func TestSbatchOptions(t *testing.T) {
 		"-a 1-9:2%3":                                                            `array{tasks{first:1 last:9 step:2} throttle:3}`,
 		"--kill-on-invalid-dep=yes -d 4":                                        `dependencies{conditions{kind:DEPENDENCY_KIND_AFTER_ANY job_id:4} cancel_if_never:true}`,
 		"--wckey=w --hint=nomultithread":                                        `resources{threads_per_core:1}`,
-		"--mail-type=FAIL --mail-type=end,TIME_LIMIT_90":                        `mail_events:MAIL_EVENT_END mail_events:MAIL_EVENT_FAIL`,
+		"--mail-type=FAIL --mail-type=end,TIME_LIMIT_90":                        `mail_events:MAIL_EVENT_END mail_events:MAIL_EVENT_FAIL mail_events:MAIL_EVENT_TIME_LIMIT_90`,
 	} {
 		request, _ := f.submit(t, "sbatch "+options, "#!/bin/sh\n")
 		compareSpec(t, options, request.GetSpec(), want)

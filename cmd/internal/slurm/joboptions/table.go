@@ -89,7 +89,7 @@ func (p *Parser) generalRows() []row {
 		},
 		{Option: getopt.New("--propagate[=LIMITS]", getopt.Parsed(&o.Propagate, request.ParsePropagate), "pass on these resource limits, such as NOFILE, or NONE or ALL; by default all but MEMLOCK")},
 		{
-			Option: getopt.New("--mail-type=LIST", p.AddMailTypes, "send mail at BEGIN, END, FAIL, REQUEUE, INVALID_DEPEND, ALL of those or TIME_LIMIT; ARRAY_TASKS for each task"),
+			Option: getopt.New("--mail-type=LIST", p.AddMailTypes, "send mail at BEGIN, END, FAIL, REQUEUE, INVALID_DEPEND, ALL of those, TIME_LIMIT, or TIME_LIMIT_50, _80 or _90 percent of it; ARRAY_TASKS for each task"),
 			update: update{"MailType", "mail_events"},
 		},
 		{
