@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,13 +13,36 @@ import (
 // SetPartitionKeys returns a document in which one partition has the keys of a YAML mapping. A null
 // removes its key. Comments and the order of keys stay. The result has yet to be checked by Parse.
 func SetPartitionKeys(document []byte, partition, keys string) ([]byte, error) {
-	changes, err := parseYAML([]byte(keys))
-	if err != nil {
-		return nil, err
-	}
-	if changes.Kind != yaml.MappingNode || len(changes.Content) == 0 {
-		return nil, errors.New("the keys to set are not a YAML mapping")
-	}
+	return editPartitions(document, func(list *yaml.Node) error {
+		entry, err := partitionEntry(list, partition)
+		if err != nil {
+			return err
+		}
+		return setPartitionKeys(list, entry, keys)
+	})
+}
+
+// AddPartition is SetPartitionKeys for a new partition, which comes last.
+func AddPartition(document []byte, partition, keys string) ([]byte, error) {
+	return editPartitions(document, func(list *yaml.Node) error {
+		entry := namedEntry(partition)
+		list.Content = append(list.Content, entry)
+		return setPartitionKeys(list, entry, cmp.Or(keys, "{nodes: null}"))
+	})
+}
+
+// RemovePartition returns a document without a partition's entry. The result has yet to be checked by Parse.
+func RemovePartition(document []byte, partition string) ([]byte, error) {
+	return editPartitions(document, func(list *yaml.Node) error {
+		entry, err := partitionEntry(list, partition)
+		list.Content = slices.DeleteFunc(list.Content, func(other *yaml.Node) bool { return other == entry })
+		return err
+	})
+}
+
+// editPartitions returns a document after an edit of its sequence of partitions. If the document lists none, it first adds
+// the implicit default one.
+func editPartitions(document []byte, edit func(list *yaml.Node) error) ([]byte, error) {
 	root, err := parseYAML(document)
 	if err != nil {
 		return nil, err
@@ -26,27 +50,60 @@ func SetPartitionKeys(document []byte, partition, keys string) ([]byte, error) {
 	if isNull(root) {
 		root = &yaml.Node{Kind: yaml.MappingNode}
 	}
-	entry, err := partitionEntry(root, partition)
-	if err != nil {
-		return nil, err
+	list := valueOf(root, "partitions")
+	switch {
+	case list == nil || isNull(list) || list.Kind == yaml.SequenceNode && len(list.Content) == 0:
+		list = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{namedEntry(defaultPartition().Name)}}
+		setKey(root, "partitions", list)
+	case list.Kind != yaml.SequenceNode:
+		list = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{list}}
+		setKey(root, "partitions", list)
 	}
-	for pair := range slices.Chunk(changes.Content, 2) {
-		setKey(entry, pair[0].Value, pair[1])
+	if err := edit(list); err != nil {
+		return nil, err
 	}
 	return encodeYAML(root)
 }
 
-// partitionEntry finds a partition's mapping. If the document lists no partitions, it first adds the implicit default
-// one.
-func partitionEntry(root *yaml.Node, name string) (*yaml.Node, error) {
-	list := valueOf(root, "partitions")
-	if list == nil || isNull(list) || list.Kind == yaml.SequenceNode && len(list.Content) == 0 {
-		implied := &yaml.Node{Kind: yaml.MappingNode}
-		setKey(implied, "name", &yaml.Node{Kind: yaml.ScalarNode, Value: defaultPartition().Name})
-		list = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{implied}}
-		setKey(root, "partitions", list)
+func namedEntry(name string) *yaml.Node {
+	entry, value := &yaml.Node{Kind: yaml.MappingNode}, new(yaml.Node)
+	value.SetString(name)
+	setKey(entry, "name", value)
+	return entry
+}
+
+// setPartitionKeys changes one entry of a list. If that makes it the default partition, no other stays so.
+func setPartitionKeys(list, entry *yaml.Node, keys string) error {
+	changes, err := parseYAML([]byte(keys))
+	if err != nil {
+		return err
 	}
-	for _, entry := range itemsOf(list) {
+	if changes.Kind != yaml.MappingNode || len(changes.Content) == 0 {
+		return errors.New("the keys to set are not a YAML mapping")
+	}
+	for _, other := range list.Content {
+		if other != entry && saysDefault(changes) && saysDefault(other) {
+			setKey(other, "default", &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"})
+		}
+	}
+	for pair := range slices.Chunk(changes.Content, 2) {
+		setKey(entry, pair[0].Value, pair[1])
+	}
+	return nil
+}
+
+func saysDefault(mapping *yaml.Node) bool {
+	value := valueOf(mapping, "default")
+	if value == nil {
+		return false
+	}
+	isDefault, _ := parseBool(strings.TrimSpace(value.Value)) // Parse refuses any other word.
+	return isDefault
+}
+
+// partitionEntry finds a partition's mapping in their list.
+func partitionEntry(list *yaml.Node, name string) (*yaml.Node, error) {
+	for _, entry := range list.Content {
 		value := valueOf(entry, "name")
 		switch {
 		case value == nil || strings.TrimSpace(value.Value) != name:

@@ -19,3 +19,21 @@ func TestSetPartitionKeys(t *testing.T) {
 		}
 	}
 }
+
+func TestAddAndRemovePartitions(t *testing.T) {
+	check := func(got []byte, err error, want string) {
+		t.Helper()
+		if string(got) != want || (err != nil) != (want == "") {
+			t.Errorf("got %q and %v, want %q", got, err, want)
+		}
+	}
+	got, err := AddPartition(nil, "123", "")
+	check(got, err, "partitions:\n  - name: batch\n  - name: \"123\"\n")
+	const two = "# ours\npartitions:\n  - name: a\n  - name: b\n    default: true\n"
+	got, err = AddPartition([]byte("# ours\npartitions:\n  - name: a\n    default: yes\n"), "b", "{default: true}")
+	check(got, err, two)
+	got, err = RemovePartition([]byte(two), "a")
+	check(got, err, "# ours\npartitions:\n  - name: b\n    default: true\n")
+	got, err = RemovePartition([]byte("partitions: [&base {name: a}, {<<: *base, name: b}]"), "a")
+	check(got, err, "")
+}

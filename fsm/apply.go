@@ -129,6 +129,8 @@ func (t *txn) dispatch(cmd *Command) *Result {
 		return t.refundAttempts(op.RefundAttempts)
 	case *Command_UpdateJobs:
 		return t.updateJobs(op.UpdateJobs)
+	case *Command_ShrinkAttempt:
+		return t.shrinkAttempt(op.ShrinkAttempt)
 	case *Command_ConfirmHistory:
 		t.confirmHistory(op.ConfirmHistory)
 	case *Command_ImportJobs:

@@ -106,6 +106,8 @@ func (t *txn) ended(assignment *Assignment, report *peer.Report) {
 
 	job := t.Job(assignment.JobId).edit()
 	switch end, decides := t.endingFor(job, node, report); {
+	case job.LastAttempt().HasDropped(node):
+		t.endedOnDroppedNode(job, node, report)
 	case end.outcome == nodeFailed && t.goOnWithout(job, assignment, report.Detail):
 	case decides:
 		t.setEnding(job, end)
@@ -139,6 +141,7 @@ func (t *txn) ended(assignment *Assignment, report *peer.Report) {
 		t.notifyNodes(attempt) // Their steps need not wait for it any more.
 	}
 	run.Holding--
+	t.completeResizes(job)
 	t.concludeIfOver(job)
 	t.save(job)
 	if failedToLaunch(report) {

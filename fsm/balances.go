@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"iter"
+	"strconv"
 
 	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/rpc"
@@ -46,6 +47,25 @@ func (s *State) Balances(now int64, pick func(*rpc.Balance) bool) iter.Seq[*rpc.
 				return
 			}
 		}
+	}
+}
+
+// AddUse adds to a balance what its unfinished jobs count for.
+func (s *State) AddUse(b *rpc.Balance) {
+	switch {
+	case b.Qos != "":
+		b.InUse = s.InUse(accounts.QosLedger(b.Qos)).Describe()
+		b.ByAccount, b.ByUser = s.counters.UnderQos(b.Qos)
+		for _, use := range b.ByUser {
+			for job := range s.jobsOfUsers([]string{strconv.FormatUint(uint64(use.Uid), 10)}, 0) {
+				use.Name = job.Owner.Name
+				break
+			}
+		}
+	case b.User != "":
+		b.InUse = s.InUse(s.catalog.ScopeOfAssociation(&rpc.Association{User: b.User, Account: b.Account, Partition: b.Partition})).Describe()
+	default:
+		b.InUse = s.InUse(accounts.AccountLedger(b.Account)).Describe()
 	}
 }
 

@@ -23,7 +23,23 @@ func (t *txn) setConfig(cmd *SetConfig) *Result {
 	if failure := t.checkPowerConfig(cmd.Config); failure != nil {
 		return &Result{Failure: failure}
 	}
+	if failure := t.checkPartitionUnused(cmd.DeletedPartition); failure != nil {
+		return &Result{Failure: failure}
+	}
 	return t.replaceDocument(cmd)
+}
+
+// checkPartitionUnused refuses to delete a partition, if one is named, that unfinished jobs run or wait in.
+func (s *State) checkPartitionUnused(name string) *rpc.Failure {
+	if name == "" {
+		return nil
+	}
+	for job := range s.jobs.Values() {
+		if !job.State.Finished() && slices.Contains(job.Partitions(), name) {
+			return rpc.Problem_PROBLEM_IN_USE.Refuse("partition", "partition %s has unfinished jobs, such as %s; cancel them or move them first", name, job.Label())
+		}
+	}
+	return nil
 }
 
 func (t *txn) replaceDocument(cmd *SetConfig) *Result {

@@ -117,6 +117,7 @@ func (m Match) ref() *rpc.JobRef { return &rpc.JobRef{Id: m.Job.rootID(), Tasks:
 // checkVerb says why the actor may not do this to the job, if so.
 func (t *txn) checkVerb(job *Job, verb Verb) *rpc.Failure {
 	requeue := verb.Requeues()
+	lifts := verb == Verb_VERB_RELEASE || verb == Verb_VERB_HOLD_FOR_OWNER && !t.AtVersion1() // The owner could release it next.
 	switch {
 	case !t.MayControl(t.actor, job):
 		return rpc.Problem_PROBLEM_NOT_PERMITTED.Refuse("", "the job belongs to %s", job.Owner.Name)
@@ -128,11 +129,11 @@ func (t *txn) checkVerb(job *Job, verb Verb) *rpc.Failure {
 		return rpc.Problem_PROBLEM_NOT_REQUEUEABLE.Refuse("", "the job was submitted with --no-requeue")
 	case verb == Verb_VERB_SIGNAL && len(job.Run.Signals) >= limits.Signals:
 		return rpc.Problem_PROBLEM_TOO_LARGE.Refuse("", "an attempt takes at most %d signals", limits.Signals)
-	case verb == Verb_VERB_RELEASE && !t.mayLift(job) && job.Hold == heldByCoordinator:
+	case lifts && !t.mayLift(job) && job.Hold == heldByCoordinator:
 		return rpc.Problem_PROBLEM_NOT_PERMITTED.Refuse("", "only a coordinator of account %s or an operator may lift its hold", job.ChargedAccount())
-	case verb == Verb_VERB_RELEASE && !t.mayLift(job) && !t.AtVersion1():
+	case lifts && !t.mayLift(job) && !t.AtVersion1():
 		return rpc.Problem_PROBLEM_NOT_PERMITTED.Refuse("", "only an administrator or an operator may lift the hold %s", job.Hold.Name())
-	case verb == Verb_VERB_RELEASE && !t.mayLift(job):
+	case lifts && !t.mayLift(job):
 		return rpc.Problem_PROBLEM_NOT_PERMITTED.Refuse("", "only an administrator may lift the hold %s", job.Hold.Name())
 	default:
 		return nil
@@ -205,6 +206,7 @@ func (t *txn) control(job *Job, cmd *ControlJobs) {
 		t.requeueOnRequest(job)
 	case Verb_VERB_REQUEUE_HOLD:
 		t.requeueOnRequest(job)
+		job.specialExit = cmd.SpecialExit
 		fallthrough
 	default:
 		job.Hold = t.holdAfter(job, cmd.Verb)

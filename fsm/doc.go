@@ -84,6 +84,8 @@
 //  7. A finished job enters the outbox (outbox.go), from which each controller copies it to its history database.
 //     ConfirmHistory says that a majority has it. After min_job_age, a Tick then drops it from the state (tick.go).
 //
+// While it runs, an attempt may go on without nodes that it has lost (lost_nodes.go) or that a ShrinkAttempt drops (shrink.go).
+//
 // An array is one record with a set of indexes. A task is split off into a record of its own when it starts, or when a
 // command treats it differently from the rest. A record whose indexes are scattered is cut into several (array.go).
 //

@@ -177,12 +177,22 @@ func (c choice[T]) allows(value T) bool { return len(c) == 0 || c[value] }
 func matcher(f *rpc.JobFilter) func(*Job) bool {
 	users, names, states := choose(f.GetUsers()), choose(f.GetNames()), choose(f.GetStates())
 	reservations, within := choose(f.GetReservations()), attemptMatcher(f)
+	nodes := choose(layout.Expand(f.GetNodes()))
 
 	return func(job *Job) bool {
-		return states.allows(job.State) && names.allows(job.Name) && reservations.allows(job.Shape.Resources.GetReservation()) &&
+		inState := states.allows(job.State) || states[rpc.JobState_JOB_STATE_SPECIAL_EXIT] && job.InSpecialExit()
+		return inState && names.allows(job.Name) && reservations.allows(job.Shape.Resources.GetReservation()) &&
 			(users.allows(job.Owner.Name) || users[strconv.FormatUint(uint64(job.Owner.Uid), 10)]) &&
-			within(job, job.CurrentAttempt())
+			within(job, job.CurrentAttempt()) && (len(nodes) == 0 || !job.hasDroppedAll(nodes))
 	}
+}
+
+// hasDroppedAll reports whether a running job has shrunk, and has none of some nodes left.
+func (j *Job) hasDroppedAll(nodes choice[string]) bool {
+	if j.Run == nil || len(j.LastAttempt().Resizes) == 0 {
+		return false
+	}
+	return !slices.ContainsFunc(j.LastAttempt().FinalAllocations(), func(a *rpc.Allocation) bool { return nodes[a.Node] })
 }
 
 // attemptMatcher returns a test of a filter's partitions, nodes, accounts and qualities of service for one of

@@ -51,6 +51,8 @@ type jobExtras struct {
 	Steps    uint32
 	InDoubt  bool
 
+	specialExit bool
+
 	EndReason    rpc.JobReason
 	EndTime      int64
 	CancelledBy  *uint32
@@ -96,6 +98,9 @@ func (j *Job) TaskCount() uint32 {
 	}
 	return taskset.Count(j.Tasks)
 }
+
+// InSpecialExit reports whether the job waits with the hold of a requeue that asked for Slurm's SPECIAL_EXIT.
+func (j *Job) InSpecialExit() bool { return j.specialExit && j.State == pending }
 
 // rootID returns the id that the job's submission was given.
 func (j *Job) rootID() uint64 { return cmp.Or(j.ArrayId, j.Id) }

@@ -34,7 +34,7 @@ func (e *jobEncoder) append(to []byte, j *Job, withEnvironment bool) []byte {
 		State: j.State, EndReason: j.EndReason, Hold: j.Hold, InDoubt: j.InDoubt, CancelledBy: j.CancelledBy,
 		SubmitTime: j.SubmitTime, EligibleTime: j.EligibleTime, EndTime: j.EndTime, NotBefore: j.NotBefore, DelayedUntil: j.DelayedUntil,
 		Attempts: j.Attempts, Run: j.Run, Retry: j.Retry, Claim: j.Claim, Steps: j.Steps,
-		DependencyStates: j.DependencyStates, HistoryIndex: j.HistoryIndex,
+		DependencyStates: j.DependencyStates, HistoryIndex: j.HistoryIndex, SpecialExit: j.specialExit,
 	}
 	e.decoded = mustEncode(e.decoded[:0], &e.record)
 	e.nested = j.appendSpec(e.nested[:0])
@@ -93,7 +93,7 @@ func decodeJob(encoded []byte) (*Job, []*SharedPart, error) {
 		ArrayId: r.ArrayId, Tasks: r.Tasks,
 		dependencies: job.dependencies, DependencyStates: r.DependencyStates, NotBefore: r.NotBefore, DelayedUntil: r.DelayedUntil,
 		Attempts: r.Attempts, Run: r.Run, Retry: r.Retry, Claim: r.Claim, Steps: r.Steps, InDoubt: r.InDoubt,
-		EndReason: r.EndReason, EndTime: r.EndTime, CancelledBy: r.CancelledBy, HistoryIndex: r.HistoryIndex,
+		EndReason: r.EndReason, EndTime: r.EndTime, CancelledBy: r.CancelledBy, HistoryIndex: r.HistoryIndex, specialExit: r.SpecialExit,
 	}
 	return job, r.Shared, nil
 }

@@ -64,6 +64,9 @@ func (t *txn) saveRecord(job *Job) (old *Job) {
 	if job.State != pending || job.EligibleTime == 0 {
 		job.Claim = nil
 	}
+	if job.Hold == notHeld || job.State.Finished() {
+		job.specialExit = false
+	}
 	t.settleKept(job)
 	job.HistoryIndex = 0
 	if job.State.Finished() {

@@ -117,17 +117,15 @@ func (j *Job) Use() accounts.Use {
 	switch {
 	case j.GetRun() != nil:
 		attempt := j.LastAttempt()
-		r := accounts.Request{
-			SubmittedJobs: 1, RunningJobs: 1, Held: accounts.HeldBy(attempt, j.Shape.Resources.GetLicenses()),
-			TimeLimit: Span(attempt.TimeLimit), Factor: accounts.FactorOfAttempt(attempt),
+		limit := Span(attempt.TimeLimit)
+		if limit > 0 {
+			limit = max(limit, j.Run.LoweredAfter)
 		}
-		if r.TimeLimit > 0 {
-			r.TimeLimit = max(r.TimeLimit, j.Run.LoweredAfter)
-		}
+		use := accounts.UseOf(attempt, j.Shape.Resources.GetLicenses(), limit, int(j.Run.CompletedResizes))
 		if j.Run.Stop != nil {
-			return r.Use(Nanos(attempt.StartTime)).Stopping()
+			return use.Stopping()
 		}
-		return r.Use(Nanos(attempt.StartTime))
+		return use
 	case j.GetState() == pending:
 		return accounts.Use{SubmittedJobs: int64(j.TaskCount())}
 	default:
@@ -147,9 +145,10 @@ func (t *txn) noteLowering(job *Job, attempt *rpc.Attempt) {
 // recountUse keeps the counters in step with a change of a job.
 func (s *State) recountUse(old, job *Job) {
 	if old.GetRun() != nil && job.GetRun() != nil {
-		// Neither its resources nor its scopes can change.
+		// Its scopes cannot change, and its resources only in a resize.
 		if was, is := old.LastAttempt(), job.LastAttempt(); was.TimeLimit == is.TimeLimit && was.StartTime == is.StartTime &&
-			(old.Run.Stop == nil) == (job.Run.Stop == nil) {
+			(old.Run.Stop == nil) == (job.Run.Stop == nil) &&
+			len(was.Resizes) == len(is.Resizes) && old.Run.CompletedResizes == job.Run.CompletedResizes {
 			return
 		}
 	}

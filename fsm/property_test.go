@@ -134,6 +134,7 @@ func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 			ref.Tasks = randomTasks(t)
 		}
 		control := &ControlJobs{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, Verb: Verb(1 + upTo(t, 6)), Signal: &rpc.Signal{Number: 10}}
+		control.SpecialExit = control.Verb == Verb_VERB_REQUEUE_HOLD && sometimes(t, 2)
 		if sometimes(t, 6) {
 			control.Filter = &rpc.JobFilter{Names: []string{pick(t, "a", "b")}}
 		}
@@ -171,6 +172,9 @@ func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 		}
 		return &Command{Op: &Command_ChangeAccounts{&ChangeAccounts{Changes: pick(t, &rpc.AccountChanges{Put: put}, &rpc.AccountChanges{Delete: put})}}}
 	case "update":
+		if assignments := s.Assignments(node); len(assignments) > 0 && sometimes(t, 2) {
+			return &Command{Actor: actor, Op: &Command_ShrinkAttempt{shrinkOf(s.Job(pick(t, assignments...).JobId), []string{node})}}
+		}
 		return &Command{Actor: actor, Op: &Command_UpdateJobs{randomUpdate(t, s, actor)}}
 	case "confirm":
 		if sometimes(t, 2) {

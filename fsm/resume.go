@@ -44,7 +44,7 @@ func (j *Job) Kept() []*rpc.Allocation {
 	if j.KeepsUntil() == 0 {
 		return nil
 	}
-	return RemainingAllocations(j.LastAttempt())
+	return j.LastAttempt().RemainingAllocations()
 }
 
 // HealthyKept returns those of the nodes that a job keeps which its next attempt must have.
@@ -87,7 +87,7 @@ func (s *State) mayBeForLostNode(job *Job) bool {
 // mayYetRunAgain reports whether a job that seems to be ending for good waits for a node whose loss would requeue it.
 func (s *State) mayYetRunAgain(job *Job) bool {
 	silent := func(a *rpc.Allocation) bool { return s.Assignment(a.Node, job.Id) != nil && !s.Node(a.Node).Responding }
-	return !job.Shape.NoRequeue && s.mayBeForLostNode(job) && (job.Shape.AutoResume || slices.ContainsFunc(job.LastAttempt().Allocations, silent))
+	return !job.Shape.NoRequeue && s.mayBeForLostNode(job) && (job.Shape.AutoResume || slices.ContainsFunc(job.LastAttempt().FinalAllocations(), silent))
 }
 
 // hidesFailure reports whether the success of a job's script says nothing about its work, as when an echo follows a
@@ -105,7 +105,7 @@ func (s *State) hidesFailure(job *Job) bool {
 // whole time limit, only if the leader has lost that node too. Otherwise the attempt has stalled.
 func (s *State) endingForLostStep(job *Job, report *peer.Report) (ending, bool) {
 	lost, ended := report.LostNode, report.Ending
-	if lost == "" || ended != peer.Ending_ENDING_LOST && (ended != peer.Ending_ENDING_EXITED || !job.Shape.AutoResume) {
+	if lost == "" || job.LastAttempt().HasDropped(lost) || ended != peer.Ending_ENDING_LOST && (ended != peer.Ending_ENDING_EXITED || !job.Shape.AutoResume) {
 		return ending{}, false
 	}
 	if s.Assignment(lost, job.Id) != nil && !s.Node(lost).GetResponding() {
@@ -132,7 +132,7 @@ func (s *State) mayResume(job *Job) bool {
 // keepNodes makes an edited job, whose ending has just been decided, keep its nodes if it may resume and has not yet
 // given any back. It allows for the time that it takes to give up a silent node, also if the leader changes.
 func (t *txn) keepNodes(job *Job) {
-	if job.KeepsUntil() == 0 && t.mayResume(job) && int(job.Run.Holding) >= len(RemainingAllocations(job.LastAttempt())) {
+	if job.KeepsUntil() == 0 && t.mayResume(job) && int(job.Run.Holding) >= len(job.LastAttempt().RemainingAllocations()) {
 		job.editRetry().KeepsUntil = t.now + 2*Span(t.Config().NodeTimeout) + t.resumeWait()
 	}
 }

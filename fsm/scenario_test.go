@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 
 	"github.com/quorate/quorate/config"
+	"github.com/quorate/quorate/fsm/accounts"
 	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
@@ -115,6 +116,8 @@ func (s *scenario) step(words []string) {
 		spec.Resources.TimeLimit = Duration(s.duration(args[1]))
 		change := &Update{JobId: job.Id, State: job.State, Was: job.Spec(), Spec: spec, Fields: []string{FieldTimeLimit}}
 		s.apply(&Command{Actor: actor, Op: &Command_UpdateJobs{&UpdateJobs{Updates: []*Update{change}}}})
+	case verb == "shrink": // JOB NODES: those that it drops
+		s.apply(&Command{Actor: actor, Op: &Command_ShrinkAttempt{shrinkOf(s.job(args[0]), layout.Expand(args[1]))}})
 	case verb == "submit":
 		s.submit(actor, options)
 	case verb == "start": // JOB NODES
@@ -170,9 +173,10 @@ func (s *scenario) step(words []string) {
 		s.apply(&Command{Op: &Command_RestoreSnapshot{&RestoreSnapshot{Id: id, Pieces: 1}}})
 	case verb == "recover":
 		s.apply(&Command{Op: &Command_Recover{new(Recover)}})
-	case slices.Contains(verbs, verb): // JOB [as=] [request=] [coordinates=] [private] [cron]
+	case slices.Contains(verbs, verb): // JOB [as=] [request=] [coordinates=] [private] [cron] [special]
 		control := &ControlJobs{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{s.ref(args[0])}}, Verb: Verb(slices.Index(verbs, verb)), Signal: &rpc.Signal{Number: 10}}
 		_, control.Cron = options["cron"]
+		_, control.SpecialExit = options["special"]
 		s.apply(&Command{Actor: actor, RequestId: options["request"], Op: &Command_ControlJobs{control}})
 	case slices.Contains(nodeActions, verb): // NODES [asap] [next=RESUME|DOWN]
 		change := &UpdateNodes{Nodes: layout.Expand(args[0]), Action: rpc.NodeAction(slices.Index(nodeActions, verb)), Reason: "repair"}
@@ -261,6 +265,19 @@ func (s *scenario) start(job *Job, nodes string) {
 	}
 }
 
+// shrinkOf returns the command by which a job, which may be nil, drops some nodes. Its billing falls with its number of nodes.
+func shrinkOf(job *Job, nodes []string) *ShrinkAttempt {
+	attempt := job.LastAttempt()
+	if attempt == nil {
+		return &ShrinkAttempt{Nodes: nodes}
+	}
+	kept := len(rpc.Without(attempt.FinalAllocations(), nodes))
+	return &ShrinkAttempt{
+		JobId: job.Id, Attempt: attempt.Number, Resizes: uint32(len(attempt.Resizes)), Nodes: nodes,
+		BillingThousandths: attempt.BillingThousandths * uint64(kept) / uint64(len(attempt.Allocations)),
+	}
+}
+
 func (s *scenario) report(node string, job *Job, news string, options map[string]string) {
 	report := &peer.Report{
 		Id: &peer.AttemptId{JobId: job.Id, Attempt: job.LastAttempt().Number}, Phase: peer.Phase_PHASE_ENDED,
@@ -298,6 +315,9 @@ func (s *scenario) show(what string, args []string) {
 			if job.AwaitsProlog() || job.AwaitsEpilog() {
 				words = append(words, map[bool]string{true: "awaits=prolog", false: "awaits=epilog"}[job.AwaitsProlog()])
 			}
+			if job.InSpecialExit() {
+				words = append(words, "SpecialExit")
+			}
 			if job.MayHaveRun() {
 				words = append(words, "MayHaveRun")
 			}
@@ -317,6 +337,9 @@ func (s *scenario) show(what string, args []string) {
 			}
 			fmt.Fprintln(&s.out, strings.Join(words, " "))
 		}
+	case "held": // what all jobs count for against quotas
+		use := s.state.InUse(accounts.AccountLedger(accounts.RootAccount))
+		fmt.Fprintf(&s.out, "nodes=%d cpus=%d\n", use.Held.Nodes, use.Held.CPUs)
 	case "usage":
 		for charge, usage := range s.state.UsageAt(s.now).Usage("default") {
 			fmt.Fprintf(&s.out, "%s %.1fs\n", charge.User, float64(usage)/1000)

@@ -169,9 +169,10 @@ func (t *txn) spendPast(owner *rpc.User, attempt *rpc.Attempt, licenses []*rpc.L
 	return attempt
 }
 
-// cost returns what so many seconds of the attempt cost.
+// cost returns what the last so many of the attempt's charged seconds cost.
 func (p *PastAttempt) cost(seconds int64) accounts.Amounts {
-	return accounts.FactorOfAttempt(p.Attempt).Cost(accounts.HeldBy(p.Attempt, p.Licenses), seconds)
+	charged := int64(p.Attempt.ChargedSeconds)
+	return accounts.CostOf(p.Attempt, accounts.HeldBy(p.Attempt, p.Licenses), charged-seconds, charged)
 }
 
 // spend adds what an attempt cost to each of its ledgers, or with a sign of -1 takes it off. The part that ran before a

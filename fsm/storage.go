@@ -30,6 +30,7 @@ const (
 	waiterBytes     = 64  // for each job, while it waits
 	attemptBytes    = 400
 	allocationBytes = 160
+	resizeBytes     = 192
 	signalBytes     = 64
 	stepBytes       = 512
 	answerBytes     = 128
@@ -90,7 +91,7 @@ func (j *Job) ownBytes() int {
 		size += waiterBytes * len(j.DependencyStates)
 	}
 	for _, attempt := range j.Attempts {
-		size += attemptBytes + allocationBytes*len(attempt.Allocations)
+		size += attemptBytes + allocationBytes*len(attempt.Allocations) + resizeBytes*len(attempt.Resizes)
 	}
 	return size
 }

@@ -48,7 +48,11 @@ func (j *Job) payer() usage.Payer {
 
 // fairshareRate returns what an attempt adds to fairshare usage each second, in thousandths.
 func fairshareRate(attempt *rpc.Attempt) uint64 {
-	return uint64(accounts.FactorOfAttempt(attempt).Rate(rpc.TresBilling, int64(attempt.BillingThousandths)))
+	return rateAtBilling(attempt, attempt.FinalBilling())
+}
+
+func rateAtBilling(attempt *rpc.Attempt, billing uint64) uint64 {
+	return uint64(accounts.FactorOfAttempt(attempt).Rate(rpc.TresBilling, int64(billing)))
 }
 
 // stopCharging ends the charge for a concluded attempt. The script may have ended long before a leader heard of
@@ -60,4 +64,12 @@ func (t *txn) stopCharging(job *Job) {
 		refundFrom = attempt.StartTime
 	}
 	t.charges.Stop(t.Config(), job.payer(), fairshareRate(attempt), Nanos(refundFrom), t.now)
+
+	// Before each resize, the rate was higher by what that resize dropped.
+	before := rateAtBilling(attempt, attempt.BillingThousandths)
+	for _, resize := range attempt.Resizes {
+		after := rateAtBilling(attempt, resize.BillingThousandths)
+		t.charges.Refund(t.Config(), job.payer(), before-after, Nanos(refundFrom), Nanos(resize.Time), t.now)
+		before = after
+	}
 }

@@ -55,6 +55,8 @@ const (
 	JobState_JOB_STATE_OUT_OF_MEMORY JobState = 12
 	// Gave up some of its nodes. The outcome of a part of an attempt in Slurm's commands, never the state of a job.
 	JobState_JOB_STATE_RESIZING JobState = 13
+	// In a filter, the jobs that have special_exit, which PENDING picks too. It is never the state of a job.
+	JobState_JOB_STATE_SPECIAL_EXIT JobState = 14
 )
 
 // Enum value maps for JobState.
@@ -74,6 +76,7 @@ var (
 		11: "JOB_STATE_REQUEUED",
 		12: "JOB_STATE_OUT_OF_MEMORY",
 		13: "JOB_STATE_RESIZING",
+		14: "JOB_STATE_SPECIAL_EXIT",
 	}
 	JobState_value = map[string]int32{
 		"JOB_STATE_UNSPECIFIED":   0,
@@ -90,6 +93,7 @@ var (
 		"JOB_STATE_REQUEUED":      11,
 		"JOB_STATE_OUT_OF_MEMORY": 12,
 		"JOB_STATE_RESIZING":      13,
+		"JOB_STATE_SPECIAL_EXIT":  14,
 	}
 )
 
@@ -600,10 +604,12 @@ type Job struct {
 	// For a job that waits or ended while it waited: what its totals would cost each second, in thousandths of a
 	// billing unit. Any other job has its attempt's billing.
 	LeastBillingThousandths uint64 `protobuf:"varint,25,opt,name=least_billing_thousandths,json=leastBillingThousandths,proto3" json:"least_billing_thousandths,omitempty"`
-	// It was requeued and held as Slurm's SPECIAL_EXIT, and has not been released. Its state is PENDING, or COMPLETING at first.
-	SpecialExit   bool `protobuf:"varint,170,opt,name=special_exit,json=specialExit,proto3" json:"special_exit,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// It was requeued and held as Slurm's SPECIAL_EXIT, and waits to be released.
+	SpecialExit bool `protobuf:"varint,170,opt,name=special_exit,json=specialExit,proto3" json:"special_exit,omitempty"`
+	// While it is COMPLETING, a host list of the nodes that have yet to confirm its end. Set only where details were asked for.
+	CompletingNodes string `protobuf:"bytes,171,opt,name=completing_nodes,json=completingNodes,proto3" json:"completing_nodes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Job) Reset() {
@@ -816,6 +822,13 @@ func (x *Job) GetSpecialExit() bool {
 		return x.SpecialExit
 	}
 	return false
+}
+
+func (x *Job) GetCompletingNodes() string {
+	if x != nil {
+		return x.CompletingNodes
+	}
+	return ""
 }
 
 // User is an identity as the controllers' name service resolved it.
@@ -1925,7 +1938,7 @@ var File_quorate_v1_job_proto protoreflect.FileDescriptor
 const file_quorate_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"\x14quorate/v1/job.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xfe\b\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xaa\t\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.quorate.v1.JobSpecR\x04spec\x12&\n" +
@@ -1959,7 +1972,8 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\n" +
 	"kept_nodes\x18\x18 \x01(\tR\tkeptNodes\x12:\n" +
 	"\x19least_billing_thousandths\x18\x19 \x01(\x04R\x17leastBillingThousandths\x12\"\n" +
-	"\fspecial_exit\x18\xaa\x01 \x01(\bR\vspecialExitB\x13\n" +
+	"\fspecial_exit\x18\xaa\x01 \x01(\bR\vspecialExit\x12*\n" +
+	"\x10completing_nodes\x18\xab\x01 \x01(\tR\x0fcompletingNodesB\x13\n" +
 	"\x11_cancelled_by_uid\"\x98\x01\n" +
 	"\x04User\x12\x16\n" +
 	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x01R\x03uid\x12\x18\n" +
@@ -2062,7 +2076,7 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampB\x04\xa8\x9f\x19\x01R\x04time\x122\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x18.quorate.v1.JobEventKindB\x04\xa8\x9f\x19\x01R\x04kind\x12\x1a\n" +
 	"\x05actor\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x01R\x05actor\x12\x1c\n" +
-	"\x06detail\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\x06detail*\xb7\x03\n" +
+	"\x06detail\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x01R\x06detail*\xd9\x03\n" +
 	"\bJobState\x12\x1f\n" +
 	"\x15JOB_STATE_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1b\n" +
 	"\x11JOB_STATE_PENDING\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1b\n" +
@@ -2078,7 +2092,8 @@ const file_quorate_v1_job_proto_rawDesc = "" +
 	"\x1a\x04\xa8\x9f\x19\x01\x12\x1c\n" +
 	"\x12JOB_STATE_REQUEUED\x10\v\x1a\x04\xa8\x9f\x19\x01\x12!\n" +
 	"\x17JOB_STATE_OUT_OF_MEMORY\x10\f\x1a\x04\xa8\x9f\x19\x01\x12\x1c\n" +
-	"\x12JOB_STATE_RESIZING\x10\r\x1a\x04\xa8\x9f\x19\x02*\x9b\b\n" +
+	"\x12JOB_STATE_RESIZING\x10\r\x1a\x04\xa8\x9f\x19\x02\x12 \n" +
+	"\x16JOB_STATE_SPECIAL_EXIT\x10\x0e\x1a\x04\xa8\x9f\x19\x02*\x9b\b\n" +
 	"\tJobReason\x12 \n" +
 	"\x16JOB_REASON_UNSPECIFIED\x10\x00\x1a\x04\xa8\x9f\x19\x01\x12\x1e\n" +
 	"\x14JOB_REASON_RESOURCES\x10\x01\x1a\x04\xa8\x9f\x19\x01\x12\x1d\n" +

@@ -14,7 +14,7 @@ func (s JobState) Name() string {
 func (s JobState) Finished() bool {
 	switch s {
 	case JobState_JOB_STATE_UNSPECIFIED, JobState_JOB_STATE_PENDING, JobState_JOB_STATE_RUNNING,
-		JobState_JOB_STATE_COMPLETING:
+		JobState_JOB_STATE_COMPLETING, JobState_JOB_STATE_RESIZING, JobState_JOB_STATE_SPECIAL_EXIT:
 		return false
 	default:
 		return true

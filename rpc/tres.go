@@ -46,3 +46,22 @@ func (c *JobCap) Inherit(from *JobCap) {
 	c.Gpus, c.Nodes = cmp.Or(c.Gpus, from.Gpus), cmp.Or(c.Nodes, from.Nodes)
 	c.Other, c.PerNode, c.Minutes = InheritTres(c.Other, from.Other), InheritTres(c.PerNode, from.PerNode), InheritTres(c.Minutes, from.Minutes)
 }
+
+// Inherit sets each setting that is unset, and that is inherited, to that of the terms above, which may be nil. PerUser and PerJob
+// must not be nil.
+func (t *Terms) Inherit(from *Terms) {
+	if quota, to := from.GetPerUser(), t.PerUser; quota != nil {
+		to.RunningJobs, to.SubmittedJobs = cmp.Or(to.RunningJobs, quota.RunningJobs), cmp.Or(to.SubmittedJobs, quota.SubmittedJobs)
+		to.Cpus, to.MemoryMb = cmp.Or(to.Cpus, quota.Cpus), cmp.Or(to.MemoryMb, quota.MemoryMb)
+		to.Gpus, to.Nodes = cmp.Or(to.Gpus, quota.Gpus), cmp.Or(to.Nodes, quota.Nodes)
+		to.Other, to.RunningMinutes = InheritTres(to.Other, quota.Other), InheritTres(to.RunningMinutes, quota.RunningMinutes)
+	}
+	t.PerJob.Inherit(from.GetPerJob())
+	if from != nil {
+		t.Priority = cmp.Or(t.Priority, from.Priority)
+	}
+	if len(t.Qos) == 0 {
+		t.Qos = from.GetQos()
+	}
+	t.DefaultQos = cmp.Or(t.DefaultQos, from.GetDefaultQos())
+}

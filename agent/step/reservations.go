@@ -36,6 +36,8 @@ type reservations struct {
 	closed   bool
 
 	lost           []string // the nodes that the attempt goes on without
+	dropped        []string // those that it has given up
+	resized        [][]byte // the job's variables that have changed with that
 	lostByStep     string   // see Set.LostNode
 	autoResume     bool     // the job has it, or a step has turned it on
 	assignedResume bool     // what the last assignment said of that
@@ -270,7 +272,7 @@ func (rs *reservations) place(r *reservation) error {
 		return err
 	}
 	a := &rs.set.attempt
-	placed.Environment, placed.Elapsed = a.Plan.GetJobEnvironment(), durationpb.New(time.Since(a.StartTime()))
+	placed.Environment, placed.Elapsed = append(slices.Clip(a.Plan.GetJobEnvironment()), rs.resized...), durationpb.New(time.Since(a.StartTime()))
 	if interval := a.ActivityInterval(); interval > 0 {
 		placed.ActivityInterval = durationpb.New(interval)
 	}

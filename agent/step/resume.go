@@ -41,7 +41,7 @@ func (rs *reservations) followAutoResume(on bool) {
 // noteLoss takes in a node, which may be "", that a step says it has lost. The caller holds rs.mu.
 func (rs *reservations) noteLoss(r *reservation, node string) {
 	plan := rs.set.attempt.Plan
-	if r.layout == nil || !rs.runsOn(node) || plan.GetLaunch().GetSpec().GetNoKill() || plan.GetClusterVersion() < autoResumeVersion {
+	if r.layout == nil || !rs.runsOn(node) || slices.Contains(rs.dropped, node) || plan.GetLaunch().GetSpec().GetNoKill() || plan.GetClusterVersion() < autoResumeVersion {
 		return
 	}
 	if rs.lostByStep == "" {

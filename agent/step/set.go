@@ -84,11 +84,12 @@ func (s *Set) Hold() *Hold { return s.hold }
 // AnyPlaced reports whether some step holds a share of the job, on any node. Only the first node knows.
 func (s *Set) AnyPlaced() bool { return s.reservations.anyPlaced() }
 
-// Follow takes in whether the job has auto_resume, and the nodes that the attempt has lost. On the first node, it keeps later steps off
-// those, refuses the steps that wait for them, and tells the clients of those that run there. A repeat changes nothing.
+// Follow takes in whether the job has auto_resume, and the nodes that the attempt has lost or dropped. On the first node, it keeps later steps off
+// those, refuses the steps that wait for them, and tells the clients of those that run on a lost one. A repeat changes nothing.
 func (s *Set) Follow(assignment *peer.Assignment) {
 	if s.attempt.Plan.OnFirstNode() {
 		s.reservations.followAutoResume(assignment.GetAutoResume())
+		s.reservations.drop(assignment.GetDroppedNodes())
 		s.reservations.lose(assignment.GetLostNodes())
 	}
 }

@@ -88,7 +88,7 @@ func (s *Subject) InheritedByScript() List {
 	for _, d := range dialects { // The job that it was submitted from may be of any dialect.
 		dropped = append(dropped, d.notInherited...)
 	}
-	return without(submitted, dropped)
+	return s.withMovedRanks(without(submitted, dropped))
 }
 
 // InheritedByTask returns what a task keeps of the environment that its step's client sent.

@@ -2,9 +2,7 @@ package variables
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/quorate/quorate/agent/placement"
@@ -183,17 +181,9 @@ func memoryPerCPU(s *Subject) value {
 
 // perNode writes a count for each node in Slurm's way: 2(x3),1.
 func perNode[Node any](nodes []Node, count func(Node) uint32) value {
-	var runs []string
-	for start, end := 0, 0; start < len(nodes); start = end {
-		each := count(nodes[start])
-		for end < len(nodes) && count(nodes[end]) == each {
-			end++
-		}
-		run := strconv.FormatUint(uint64(each), 10)
-		if end-start > 1 {
-			run += fmt.Sprintf("(x%d)", end-start)
-		}
-		runs = append(runs, run)
+	counts := make([]uint32, len(nodes))
+	for i, node := range nodes {
+		counts[i] = count(node)
 	}
-	return text(strings.Join(runs, ","))
+	return text(cores.FormatPerNode(counts))
 }

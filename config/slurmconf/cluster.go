@@ -241,7 +241,7 @@ func (m *importer) scheduler() {
 		case name == "nohold_on_prolog_fail":
 			m.note(s, Unneeded, "%s: a job is held only once it has used up requeue.launch_failure", name)
 		case name == "enable_user_top":
-			m.note(s, Dropped, "%s: there is no scontrol top; users order their own jobs with Nice", name)
+			m.out.add(s.Place, mapping("scheduler", text("user_top", "true")))
 		default:
 			m.note(s, Dropped, "%.40s has no counterpart", name)
 		}

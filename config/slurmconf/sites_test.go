@@ -27,14 +27,13 @@ var published = map[string]counts{
 // harmless has each setting that these sites may find under "Not carried over", with why it does not change who may run what.
 // A setting that has several parts is given with the first word of the reason.
 var harmless = map[string]string{
-	"PrologFlags Serial":                  "the same programs run for the same jobs",
-	"HealthCheckNodeState":                "busy nodes are checked too",
-	"SchedulerParameters enable_user_top": "it orders one user's own jobs",
-	"LaunchParameters":                    "it says where salloc's shell runs",
-	"InteractiveStepOptions":              "it says how salloc's shell runs",
-	"OverSubscribe":                       "the same jobs are admitted and run, but wait for CPUs of their own",
-	"Shared":                              "the same jobs are admitted and run, but wait for CPUs of their own",
-	"JobSubmitPlugins there":              "the site has published no job_submit.lua, so it has no rule to lose",
+	"PrologFlags Serial":     "the same programs run for the same jobs",
+	"HealthCheckNodeState":   "busy nodes are checked too",
+	"LaunchParameters":       "it says where salloc's shell runs",
+	"InteractiveStepOptions": "it says how salloc's shell runs",
+	"OverSubscribe":          "the same jobs are admitted and run, but wait for CPUs of their own",
+	"Shared":                 "the same jobs are admitted and run, but wait for CPUs of their own",
+	"JobSubmitPlugins there": "the site has published no job_submit.lua, so it has no rule to lose",
 }
 
 func expectOnlyHarmlessLosses(t *testing.T, report Report) {

@@ -158,16 +158,6 @@ func (a Amounts) TypedGPUs() (list []*rpc.Tres) {
 	return list
 }
 
-// HeldBy returns what an attempt holds on all of its nodes, with its job's licences.
-func HeldBy(attempt *rpc.Attempt, licenses []*rpc.License) Amounts {
-	held := AmountsOf(attempt.TypedGpus).WithLicenses(licenses)
-	for _, allocation := range attempt.Allocations {
-		held = held.Plus(onNode(allocation, nil))
-	}
-	held.Billing = int64(attempt.BillingThousandths)
-	return held
-}
-
 // mostAmount is what one job's amounts are cut off at, so that sums of them do not overflow.
 const mostAmount = 1 << 53
 

@@ -123,9 +123,9 @@ func (c *Catalog) Lineage(account string) iter.Seq[string] {
 // and where those are unset, of the nearest account above. Its shares and group quota are not set.
 func (c *Catalog) Terms(user, account, partition string) *rpc.Terms {
 	terms := &rpc.Terms{PerUser: new(rpc.Quota), PerJob: new(rpc.JobCap)}
-	inherit(terms, c.AssociationIn(user, account, partition).GetTerms())
+	terms.Inherit(c.AssociationIn(user, account, partition).GetTerms())
 	for name := range c.Lineage(account) {
-		inherit(terms, c.Account(name).GetTerms())
+		terms.Inherit(c.Account(name).GetTerms())
 	}
 	if len(terms.Qos) == 0 {
 		terms.Qos = []string{NormalQos}
@@ -134,23 +134,6 @@ func (c *Catalog) Terms(user, account, partition string) *rpc.Terms {
 		terms.DefaultQos = terms.Qos[max(0, slices.Index(terms.Qos, NormalQos))]
 	}
 	return terms
-}
-
-func inherit(terms, from *rpc.Terms) {
-	if quota, to := from.GetPerUser(), terms.PerUser; quota != nil {
-		to.RunningJobs, to.SubmittedJobs = cmp.Or(to.RunningJobs, quota.RunningJobs), cmp.Or(to.SubmittedJobs, quota.SubmittedJobs)
-		to.Cpus, to.MemoryMb = cmp.Or(to.Cpus, quota.Cpus), cmp.Or(to.MemoryMb, quota.MemoryMb)
-		to.Gpus, to.Nodes = cmp.Or(to.Gpus, quota.Gpus), cmp.Or(to.Nodes, quota.Nodes)
-		to.Other, to.RunningMinutes = rpc.InheritTres(to.Other, quota.Other), rpc.InheritTres(to.RunningMinutes, quota.RunningMinutes)
-	}
-	terms.PerJob.Inherit(from.GetPerJob())
-	if from != nil {
-		terms.Priority = cmp.Or(terms.Priority, from.Priority)
-	}
-	if len(terms.Qos) == 0 {
-		terms.Qos = from.GetQos()
-	}
-	terms.DefaultQos = cmp.Or(terms.DefaultQos, from.GetDefaultQos())
 }
 
 // Preempts reports whether jobs of one quality of service may preempt those of another.

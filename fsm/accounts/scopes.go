@@ -66,7 +66,9 @@ func (c *Catalog) Subject(owner *rpc.User, account, qos, partition, partitionQos
 
 func (s Subject) uid() string { return strconv.FormatUint(uint64(s.Owner.GetUid()), 10) }
 
-func (s Subject) userQosScope(qos string) Scope { return Scope("R" + qos + "\x00" + s.uid()) }
+func (s Subject) userQosScope(qos string) Scope { return uidQosScope(qos, s.uid()) }
+
+func uidQosScope(qos, uid string) Scope { return Scope("R" + qos + "\x00" + uid) }
 
 // UserScopes are the scopes of the quotas on one user.
 type UserScopes struct{ All, InAccount, UnderQOS Scope }

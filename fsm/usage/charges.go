@@ -86,6 +86,17 @@ func (t *Table) Stop(config *rpc.Config, payer Payer, rate uint64, refundFrom, n
 	t.save(charge, life)
 }
 
+// Refund takes back what is left by now of what a rate has accrued between two times.
+func (t *Table) Refund(config *rpc.Config, payer Payer, rate uint64, start, end, now int64) {
+	if end <= start {
+		return
+	}
+	life := HalfLife(config, payer.Tree)
+	charge := t.chargeOf(payer).advanced(now, life)
+	charge.Usage -= min(charge.Usage, scale(accrued(rate, end-start, life), remaining(charge.Time-end, life)))
+	t.save(charge, life)
+}
+
 // Reset sets the usage of some charges to zero. Their running jobs go on adding to it.
 func (t *Table) Reset(config *rpc.Config, now int64, picks func(*Charge) bool) {
 	for _, charge := range slices.Collect(t.All()) {

@@ -60,7 +60,7 @@ var tellers = map[string]struct {
 	"AccountingService/ListHistory": {seeTheLab | owner, ``},
 	"AccountingService/ListPeriods": {seeAll | coordinator, ``},
 
-	"AccountingService/ListBalances": {seeTheLab, ``},
+	"AccountingService/ListBalances": {seeTheLab, `{"in_use": true}`},
 }
 
 func (p callers) submitWaiting(role roles, account string) {

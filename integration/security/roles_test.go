@@ -108,6 +108,9 @@ var permissions = map[string]permission{
 	"JobService/SetCrontab":         {allowed: users},
 	"JobService/SetCrontab another": {allowed: administrator, request: `{"user": "4242"}`},
 
+	"JobService/ShrinkJob": {allowed: jobManagers, request: `{"job": {"id": $HELD}, "node_count": 1}`, then: codes.FailedPrecondition},
+	"JobService/TopJobs":   {allowed: operators | jobsToken, request: `{"jobs": [{"id": $HELD}]}`, then: codes.InvalidArgument}, // it is held
+
 	"JobService/UpdateJob name":      {allowed: ownerOrAdmin, request: `{"job": {"id": $HELD}, "spec": {"name": "new"}, "update_mask": "name"}`},
 	"JobService/UpdateJob output":    {allowed: ownerOrAdmin, request: `{"job": {"id": $HELD}, "spec": {"stdout": "Lw=="}, "update_mask": "stdout"}`},
 	"JobService/UpdateJob arguments": {allowed: ownerOrAdmin, request: `{"job": {"id": $HELD}, "spec": {"arguments": ["Lw=="]}, "update_mask": "arguments"}`},
@@ -133,6 +136,10 @@ var permissions = map[string]permission{
 	"ClusterService/CreateReservation": {allowed: operators, request: aReservation},
 	"ClusterService/UpdateReservation": {allowed: operators, request: aReservation},
 	"ClusterService/DeleteReservation": {allowed: operators, request: `{"name": "r$ROLE"}`},
+
+	"ClusterService/CreatePartition": {allowed: administrator, request: `{"name": "batch"}`, then: codes.InvalidArgument},
+	"ClusterService/DeletePartition": {allowed: administrator, request: `{"name": "nowhere"}`, then: codes.InvalidArgument},
+	"ClusterService/ListLicenses":    {allowed: everyone},
 
 	"AccountingService/GetAccounts":    {allowed: everyone},
 	"AccountingService/ChangeAccounts": {allowed: operators, request: `{"changes": {"put": {"accounts": [{"name": "a"}]}}}`},

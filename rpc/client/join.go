@@ -37,7 +37,7 @@ func join(ctx context.Context, method string, request, reply any, conn *grpc.Cli
 	case interface{ GetJob() *rpc.Job }:
 		return joinJob(ctx, jobs, nil, nil, &rpc.JobHistory{Job: reply.GetJob()})
 	case *rpc.CountJobsResponse, *rpc.ListReservedStartsResponse, *rpc.ExplainNodesResponse, *rpc.ListReservationsResponse, *rpc.GetAccountsResponse,
-		*rpc.ListBalancesResponse, *rpc.ListRefundsResponse:
+		*rpc.ListBalancesResponse, *rpc.ListRefundsResponse, *rpc.ListLicensesResponse:
 		return joinPages(call, request.(proto.Message), reply.(proto.Message))
 	}
 	return nil

@@ -43,6 +43,10 @@ const (
 	Failures = 1000
 	// Signals is the number of signals that one attempt takes.
 	Signals = 10_000
+	// Resizes is how often one attempt may shrink.
+	Resizes = 100
+	// TopQueue is the number of waiting records that TopJobs puts in order.
+	TopQueue = 10_000
 	// Batch is the number of jobs in one submission.
 	Batch = 1000
 	// CrontabText is the size of the text of a user's crontab in bytes.

@@ -830,8 +830,8 @@ type Assignment struct {
 	LostNodes []string `protobuf:"bytes,9,rep,name=lost_nodes,json=lostNodes,proto3" json:"lost_nodes,omitempty"`
 	// The job has auto_resume. If its script fails, the node runs its health check before it reports the end.
 	AutoResume bool `protobuf:"varint,10,opt,name=auto_resume,json=autoResume,proto3" json:"auto_resume,omitempty"`
-	// The nodes that the attempt has given up by shrinking. No later step runs there. Each also comes to be among
-	// lost_nodes if it fails before its processes are known to have ended.
+	// For the first node: the nodes that the attempt has given up by shrinking. No later step runs there. Each also
+	// comes to be among lost_nodes if it fails before its processes are known to have ended.
 	DroppedNodes  []string `protobuf:"bytes,170,rep,name=dropped_nodes,json=droppedNodes,proto3" json:"dropped_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -95,6 +95,12 @@ func (r *Rights) SeesUsage(user, account string) bool {
 	}
 }
 
+// RedactUse takes from the balance of a quality of service the use of the accounts and users that is private.
+func (r *Rights) RedactUse(b *rpc.Balance) {
+	b.ByAccount = slices.DeleteFunc(b.ByAccount, func(use *rpc.QuotaUse) bool { return !r.SeesUsage("", use.Name) })
+	b.ByUser = slices.DeleteFunc(b.ByUser, func(use *rpc.QuotaUse) bool { return use.Uid != r.caller.UID && r.Hides(Jobs, Accounts, Users, Usage) })
+}
+
 // SeesRefund reports whether the caller may know that a job was refunded, and what it had cost.
 func (r *Rights) SeesRefund(refund *rpc.Refund) bool {
 	return !r.Hides(Jobs, Accounts, Users, Usage) || refund.User == r.caller.Name || r.Coordinates(refund.Account)

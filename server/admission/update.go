@@ -29,6 +29,9 @@ func amended(view *fsm.State, r Request) (*rpc.JobSpec, *rpc.Failure) {
 		spec.Resources.Reservation = ""
 	}
 	r.copyFields(spec)
+	if failure := r.moveArbitraryLayout(spec, old); failure != nil {
+		return nil, failure
+	}
 	if r.changes("no_requeue") && !r.changes("requeue") {
 		spec.Requeue = !spec.NoRequeue
 	}
@@ -156,7 +159,7 @@ func changeRunning(view *fsm.State, r Request, now int64) (*rpc.JobSpec, *rpc.Fa
 	if failure := checkSize(spec); failure != nil {
 		return nil, failure
 	}
-	comment, failure := ruleOnRunning(view, r.Owner, spec, attempt, now)
+	comment, failure := ruleOnRunning(view, r.Owner, spec, attempt.Partition, attempt.FinalAllocations(), now)
 	if failure != nil {
 		return nil, failure
 	}
@@ -173,14 +176,14 @@ func changeRunning(view *fsm.State, r Request, now int64) (*rpc.JobSpec, *rpc.Fa
 
 // ruleOnRunning runs the submit rules on a job where it runs and at the size that it has. They may reject
 // it. Of what they set, only the comment can still take effect, which it returns.
-func ruleOnRunning(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec, attempt *rpc.Attempt, now int64) (string, *rpc.Failure) {
+func ruleOnRunning(view *fsm.State, owner *rpc.User, spec *rpc.JobSpec, partition string, held []*rpc.Allocation, now int64) (string, *rpc.Failure) {
 	set, failure := siteRules(view)
 	if failure != nil {
 		return "", failure
 	}
-	ruled, size := proto.CloneOf(spec), sched.SizeOf(attempt.Allocations)
+	ruled, size := proto.CloneOf(spec), sched.SizeOf(held)
 	for i := range set {
-		job := rules.Describe(owner, ruled, attempt.Partition, time.Unix(0, now)).Sized(size)
+		job := rules.Describe(owner, ruled, partition, time.Unix(0, now)).Sized(size)
 		if failure := set[i].Apply(job, ruled, new(rules.Outcome)); failure != nil {
 			return "", failure
 		}

@@ -40,6 +40,12 @@ func (s *Server) ListBalances(ctx context.Context, request *rpc.ListBalancesRequ
 		return asked(b) && rights.SeesUsage(b.User, b.Account)
 	}
 	balances := slices.DeleteFunc(slices.Collect(view.Balances(now.UnixNano(), pick)), func(b *rpc.Balance) bool { return request.Limited && b.Allowances == nil })
+	if request.InUse {
+		for _, b := range balances {
+			view.AddUse(b)
+			rights.RedactUse(b)
+		}
+	}
 	response := &rpc.ListBalancesResponse{Balances: take(room, balances), Now: timestamppb.New(now)}
 	response.NextPageToken, err = room.nextToken()
 	return response, err

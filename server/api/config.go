@@ -30,42 +30,19 @@ func (s *Server) ApplyConfig(ctx context.Context, request *rpc.ApplyConfigReques
 	if err := callOf(ctx).needAdmin(); err != nil {
 		return nil, err
 	}
-	revision, err := s.setConfig(ctx, request.RequestId, request.Document, request.Revision)
+	revision, err := s.setConfig(ctx, request.RequestId, &fsm.SetConfig{Document: request.Document, Revision: request.Revision})
 	return &rpc.ApplyConfigResponse{Revision: revision}, err
-}
-
-// UpdatePartition implements rpc.ClusterServiceServer.
-func (s *Server) UpdatePartition(ctx context.Context, request *rpc.UpdatePartitionRequest) (*rpc.UpdatePartitionResponse, error) {
-	c := callOf(ctx)
-	if err := c.needAdmin(); err != nil {
-		return nil, err
-	}
-	response := new(rpc.UpdatePartitionResponse)
-	return response, untilNoConflict(func() error {
-		view := c.view()
-		partition, failure := validate.Partition(view, "name", request.Name)
-		if failure != nil {
-			return failure.Err()
-		}
-		document, revision := view.Document()
-		edited, err := config.SetPartitionKeys([]byte(document), partition.Name, request.Keys)
-		if err != nil {
-			return rpc.Problem_PROBLEM_INVALID_CONFIG.Refuse("keys", "%v", err).Err()
-		}
-		response.Revision, err = s.setConfig(ctx, request.RequestId, string(edited), &revision)
-		return err
-	})
 }
 
 // setConfig logs the document's meaning beside its text, so that a later release's parser and defaults
 // cannot change what was applied.
-func (s *Server) setConfig(ctx context.Context, requestID, document string, replaces *uint64) (revision uint64, err error) {
+func (s *Server) setConfig(ctx context.Context, requestID string, change *fsm.SetConfig) (revision uint64, err error) {
 	c := callOf(ctx)
-	parsed, failure := parseDocument(c.view(), document)
+	parsed, failure := parseDocument(c.view(), change.Document)
 	if failure != nil {
 		return 0, failure.Err()
 	}
-	change := &fsm.SetConfig{Document: document, Config: parsed, Revision: replaces}
+	change.Config = parsed
 	result, err := c.propose(ctx, requestID, &fsm.Command{Op: &fsm.Command_SetConfig{SetConfig: change}})
 	if err != nil {
 		return 0, err

@@ -51,7 +51,10 @@ func (s *Server) RequeueJobs(ctx context.Context, request *rpc.RequeueJobsReques
 	if request.Hold {
 		verb = fsm.Verb_VERB_REQUEUE_HOLD
 	}
-	results, err := s.control(ctx, request.RequestId, &fsm.ControlJobs{Filter: request.Filter, Verb: verb})
+	if request.SpecialExit && !request.Hold {
+		return nil, invalid.Refuse("special_exit", "special_exit is a kind of hold, and needs hold").Err()
+	}
+	results, err := s.control(ctx, request.RequestId, &fsm.ControlJobs{Filter: request.Filter, Verb: verb, SpecialExit: request.SpecialExit})
 	return &rpc.RequeueJobsResponse{Results: results}, err
 }
 

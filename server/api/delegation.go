@@ -109,17 +109,25 @@ var managedFields = []string{
 	"no_requeue", "requeue", "requeue_limits", "auto_resume", "stall_timeout", "no_kill", fieldThrottle,
 }
 
+// checkMayControl refuses a job that is not the caller's to manage.
+func (c *call) checkMayControl(view *fsm.State, job *fsm.Job) *rpc.Failure {
+	if failure := c.rights.CheckWithin(job); failure != nil {
+		return failure
+	}
+	if !view.MayControl(c.controller(), job) {
+		return notPermitted.Refuse("", "the job belongs to %s", job.Owner.Name)
+	}
+	return nil
+}
+
 // checkManagedUpdate refuses a change to a job that the caller may not make. Whoever does not act as the job's owner
 // could otherwise have it run or overwrite what they please.
 func (c *call) checkManagedUpdate(view *fsm.State, job *fsm.Job, request *rpc.UpdateJobRequest) *rpc.Failure {
 	if c.actsAsOwner(job) {
 		return nil
 	}
-	if failure := c.rights.CheckWithin(job); failure != nil {
+	if failure := c.checkMayControl(view, job); failure != nil {
 		return failure
-	}
-	if !view.MayControl(c.controller(), job) {
-		return notPermitted.Refuse("", "the job belongs to %s", job.Owner.Name)
 	}
 	for _, path := range request.UpdateMask.Paths {
 		if !slices.Contains(managedFields, path) && !strings.HasPrefix(path, "resources.") {

@@ -74,6 +74,7 @@ func describeProgress(out *rpc.Job, view *fsm.State, forecast *sched.Forecast, j
 		Attempts:       job.Attempts[max(0, len(job.Attempts)-listedAttempts):],
 		CancelledByUid: job.CancelledBy,
 		MayHaveRun:     job.MayHaveRun() && !job.State.Finished(),
+		SpecialExit:    job.InSpecialExit(),
 		Priority:       1,
 	}
 	if job.KeepsUntil() != 0 {
@@ -82,13 +83,17 @@ func describeProgress(out *rpc.Job, view *fsm.State, forecast *sched.Forecast, j
 	if details {
 		out.Requeues, out.Events = view.RequeueCounters(job), job.Events()
 	}
+	if details && job.State == rpc.JobState_JOB_STATE_COMPLETING {
+		clean := func(a *rpc.Allocation) bool { return view.Assignment(a.Node, job.Id) == nil }
+		out.CompletingNodes = fsm.NodeList(slices.DeleteFunc(slices.Clone(job.LastAttempt().Allocations), clean))
+	}
 	switch attempt := job.CurrentAttempt(); {
 	case job.State == rpc.JobState_JOB_STATE_PENDING:
 		describeWait(out, job, forecast.Outlook(job, details))
 	case attempt != nil:
 		describeAttempt(out, job, attempt)
 		if out.ReasonDetail == "" {
-			out.ReasonDetail = sched.Spread(view.Layout(), job.Shape.Resources, attempt.Allocations)
+			out.ReasonDetail = sched.Spread(view.Layout(), job.Shape.Resources, attempt.FinalAllocations())
 		}
 	default: // it finished while it waited
 		size := sched.Requested(view, job)
@@ -125,9 +130,9 @@ func describeAttempt(out *rpc.Job, job *fsm.Job, attempt *rpc.Attempt) {
 	if out.EndTime == nil && attempt.TimeLimit != nil {
 		out.EndTime = fsm.Timestamp(fsm.Nanos(attempt.StartTime) + fsm.Span(attempt.TimeLimit))
 	}
-	allocations := attempt.Allocations
+	allocations := attempt.FinalAllocations()
 	if job.Run != nil {
-		allocations = fsm.RemainingAllocations(attempt)
+		allocations = attempt.RemainingAllocations()
 	}
 	out.Nodes, out.Totals = fsm.NodeList(allocations), sched.SizeOf(allocations)
 }

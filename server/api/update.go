@@ -117,13 +117,18 @@ func (s *Server) newUpdater(ctx context.Context, request *rpc.UpdateJobRequest) 
 			return nil, rpc.Problem_PROBLEM_INVALID_ARRAY.Refuse(fieldThrottle, "the job is not an array").Err()
 		}
 	}
-	// A job stays changeable while the name service cannot say who its owner is now.
-	owner, err := s.resolveOwner(ctx, view, first.Owner.Uid, first.Owner.Group.GetGid())
-	if err != nil {
-		owner = first.Owner
-	}
-	u.owner = withNameOf(first.Owner, owner)
+	u.owner = s.presentOwner(ctx, view, first)
 	return u, nil
+}
+
+// presentOwner returns a job's owner with their present groups. A job stays changeable while the name service cannot say
+// what those are.
+func (s *Server) presentOwner(ctx context.Context, view *fsm.State, job *fsm.Job) *rpc.User {
+	owner, err := s.resolveOwner(ctx, view, job.Owner.Uid, job.Owner.Group.GetGid())
+	if err != nil {
+		owner = job.Owner
+	}
+	return withNameOf(job.Owner, owner)
 }
 
 func (u *updater) filter() *rpc.JobFilter { return &rpc.JobFilter{Jobs: []*rpc.JobRef{u.request.Job}} }

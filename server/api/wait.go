@@ -26,6 +26,9 @@ func (s *Server) WaitJob(ctx context.Context, request *rpc.WaitJobRequest) (*rpc
 			return nil, err
 		}
 		array, job := view.Array(request.JobId), view.Job(request.JobId)
+		if request.UntilReady && job != nil {
+			array = nil // The task that has the array's id is meant.
+		}
 		switch {
 		case array == nil && job == nil:
 			return s.pastOutcome(ctx, view, request.JobId)
@@ -33,7 +36,7 @@ func (s *Server) WaitJob(ctx context.Context, request *rpc.WaitJobRequest) (*rpc
 			return nil, invalid.Refuse("until_started", "job %d is an array", array.Id).Err()
 		case array != nil && array.Finished():
 			return arrayOutcome(array), nil
-		case array == nil && (job.State.Finished() || request.UntilStarted && job.Run != nil):
+		case array == nil && (job.State.Finished() || request.UntilStarted && hasStarted(job, request.UntilReady)):
 			response := jobOutcome(job)
 			if request.UntilStarted {
 				response.Job = callOf(ctx).describeJob(view, nil, job, false)
@@ -52,6 +55,11 @@ func (s *Server) WaitJob(ctx context.Context, request *rpc.WaitJobRequest) (*rpc
 			return nil, cmp.Or(context.Cause(ctx), err)
 		}
 	}
+}
+
+// hasStarted reports whether a job holds resources and, if that is asked for, is ready or will never be.
+func hasStarted(job *fsm.Job, ready bool) bool {
+	return job.Run != nil && (!ready || job.Ready() && job.Run.Ran || job.Run.Stop != nil)
 }
 
 func jobOutcome(job *fsm.Job) *rpc.WaitJobResponse {

@@ -31,8 +31,8 @@ func environment(view *fsm.State, job *fsm.Job, socket string) (variables []stri
 	set("SLURM_JOB_QOS", view.Accounts().Qos(job.Shape.QOS).GetName())
 	set("SLURM_JOB_RESERVATION", cmp.Or(attempt.GetMagneticReservation(), job.Shape.Resources.GetReservation()))
 	set("SLURM_JOB_PARTITION", attempt.Partition)
-	set("SLURM_JOB_NODELIST", fsm.NodeList(attempt.Allocations))
-	set("SLURM_JOB_NUM_NODES", len(attempt.Allocations))
+	set("SLURM_JOB_NODELIST", fsm.NodeList(attempt.FinalAllocations()))
+	set("SLURM_JOB_NUM_NODES", len(attempt.FinalAllocations()))
 	set("SLURM_JOB_RESTART_COUNT", attempt.Number-1)
 	set("SLURM_JOB_START_TIME", attempt.StartTime.GetSeconds())
 	if array := view.Array(job.ArrayId).Info(job); len(array.GetTasks()) > 0 {

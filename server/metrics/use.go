@@ -66,8 +66,8 @@ func heldBy(view *fsm.State, job *fsm.Job) use {
 		return use{}
 	}
 	attempt := job.LastAttempt()
-	u, whole := use{jobs: 1, billingThousandths: attempt.BillingThousandths}, int(job.Run.Holding) == len(attempt.Allocations)
-	for _, allocation := range fsm.RemainingAllocations(attempt) {
+	u, whole := use{jobs: 1, billingThousandths: attempt.FinalBilling()}, int(job.Run.Holding) == len(attempt.Allocations)
+	for _, allocation := range attempt.RemainingAllocations() {
 		if whole || view.Assignment(allocation.Node, job.Id) != nil {
 			u = u.plus(useOf(resource.OfAllocation(allocation)))
 		}

@@ -10,11 +10,15 @@ import (
 // ExplainRun says which of a running job's nodes have gone silent, and what becomes of it. Usually
 // there is nothing to say.
 func ExplainRun(view *fsm.State, job *fsm.Job) (sentences []string) {
-	if lost := job.LastAttempt().GetLostNodes(); len(lost) > 0 {
+	attempt := job.LastAttempt()
+	if dropped := attempt.DroppedNodes(); len(dropped) > 0 {
+		sentences = append(sentences, sentence("It has shrunk, and given up %s", hostlist.Compress(dropped)))
+	}
+	if lost := slices.DeleteFunc(slices.Clone(attempt.GetLostNodes()), attempt.HasDropped); len(lost) > 0 {
 		sentences = append(sentences, sentence("It goes on without %s, which failed (--no-kill)", hostlist.Compress(lost)))
 	}
 	var nodes []string
-	for _, allocation := range job.LastAttempt().GetAllocations() {
+	for _, allocation := range attempt.GetAllocations() {
 		if view.Assignment(allocation.Node, job.Id) != nil {
 			nodes = append(nodes, allocation.Node)
 		}

@@ -87,9 +87,9 @@ func (s *site) stillHeld(view *fsm.State, running fsm.Running, holdings []holdin
 	if int(running.Holding) == len(holdings) {
 		return holdings
 	}
-	keeps, lost := running.Job.KeepsUntil() != 0, running.Job.LastAttempt().LostNodes
+	keeps, attempt := running.Job.KeepsUntil() != 0, running.Job.LastAttempt()
 	return slices.DeleteFunc(slices.Clone(holdings), func(h holding) bool {
 		name := s.Machines[h.node].Name
-		return view.Assignment(name, running.Job.Id) == nil && (!keeps || slices.Contains(lost, name))
+		return view.Assignment(name, running.Job.Id) == nil && (!keeps || slices.Contains(attempt.LostNodes, name) || attempt.HasDropped(name))
 	})
 }

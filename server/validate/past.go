@@ -115,6 +115,8 @@ func pastAttempt(attempt *rpc.Attempt, number uint32, jobEnd *timestamppb.Timest
 		return invalid.Refuse("", "attempt %d has another number, no account or no QOS", number)
 	case attempt.ChargedSeconds != 0 || attempt.ChargeTerms != nil:
 		return invalid.Refuse("", "attempt %d says how it was charged, which is for the cluster to say", number)
+	case len(attempt.Resizes) > 0:
+		return invalid.Refuse("", "attempt %d has resizes; give each size as an attempt of its own", number)
 	case slices.ContainsFunc(attempt.TypedGpus, func(t *rpc.Tres) bool { return !strings.HasPrefix(t.Name, rpc.TresGPU+":") || t.Count > limits.Count }):
 		return invalid.Refuse("", "attempt %d has a type or a number of GPUs that is not valid", number)
 	case len(attempt.Allocations) == 0 || len(attempt.Allocations) > limits.Hosts:

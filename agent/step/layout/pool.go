@@ -19,6 +19,7 @@ import (
 type Pool struct {
 	whole, free []nodeResources
 	lost        []string // the nodes that have been taken out of those
+	dropped     []string // those of them that the job gave up by shrinking
 	job         *rpc.Resources
 	site        *rpc.CpuConfig
 	attempt     uint32
@@ -69,6 +70,12 @@ func (p *Pool) Lose(node string) {
 	if i := slices.IndexFunc(p.whole, func(r nodeResources) bool { return r.name == node }); i >= 0 {
 		p.whole, p.free, p.lost = slices.Delete(p.whole, i, i+1), slices.Delete(p.free, i, i+1), append(p.lost, node)
 	}
+}
+
+// Drop is Lose for a node that the job has given up.
+func (p *Pool) Drop(node string) {
+	p.Lose(node)
+	p.dropped = append(p.dropped, node)
 }
 
 // shrink lowers the counts that a step has inherited from its job to what the job still has on nodes with the step's features.
@@ -168,8 +175,11 @@ func (p *Pool) explained(err error, shape *peer.StepShape) error {
 	if errors.Is(err, errNoCPUs) && shape.GetThreadsPerCore() == 1 && p.job.GetThreadsPerCore() != 1 {
 		wants = "the step uses one thread of each core, which its job did not ask for; " + wants
 	}
-	if len(p.lost) > 0 {
-		has = append(has, "and has lost "+hostlist.Compress(p.lost))
+	if len(p.dropped) > 0 {
+		has = append(has, "and has given up "+hostlist.Compress(p.dropped))
+	}
+	if failed := slices.DeleteFunc(slices.Clone(p.lost), func(node string) bool { return slices.Contains(p.dropped, node) }); len(failed) > 0 {
+		has = append(has, "and has lost "+hostlist.Compress(failed))
 	}
 	return fmt.Errorf("%w\n%sthe job has %s", err, wants, strings.Join(has, ", "))
 }

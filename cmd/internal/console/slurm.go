@@ -104,6 +104,8 @@ func Wording(failure *rpc.Failure) string {
 		return "Invalid --nice value"
 	case strings.HasSuffix(field, ".gres"):
 		return "Invalid generic resource (gres) specification"
+	case field == "partition" && failure.GetProblem() == rpc.Problem_PROBLEM_IN_USE:
+		return "Partition is in use"
 	case strings.HasSuffix(field, ".min_time"):
 		return "Invalid time-min specification (exceeds job's time or other limits)"
 	}

@@ -144,14 +144,14 @@ var states = [...]struct {
 	{"OUT_OF_MEMORY", "OOM", rpc.JobState_JOB_STATE_OUT_OF_MEMORY},
 	{"COMPLETING", "CG", rpc.JobState_JOB_STATE_COMPLETING},
 	{"CONFIGURING", "CF", 0},
-	{"RESIZING", "RS", 0},
+	{"RESIZING", "RS", rpc.JobState_JOB_STATE_RESIZING},
 	{"RESV_DEL_HOLD", "RD", 0},
 	{"REQUEUED", "RQ", rpc.JobState_JOB_STATE_REQUEUED},
 	{"REQUEUE_FED", "RF", 0},
 	{"REQUEUE_HOLD", "RH", 0},
 	{"REVOKED", "RV", 0},
 	{"SIGNALING", "SI", 0},
-	{"SPECIAL_EXIT", "SE", 0},
+	{"SPECIAL_EXIT", "SE", rpc.JobState_JOB_STATE_SPECIAL_EXIT},
 	{"STAGE_OUT", "SO", 0},
 	{"STOPPED", "ST", 0},
 }
@@ -184,7 +184,8 @@ func ParseStates(list string) ([]rpc.JobState, error) {
 		for _, state := range states {
 			if word == "ALL" || word == state.name || word == state.code {
 				known = true
-				if state.value != 0 {
+				// The states from RESIZING on add no job to the others, and a cluster that is not finalized refuses them.
+				if state.value != 0 && (word != "ALL" || state.value < rpc.JobState_JOB_STATE_RESIZING) {
 					values = append(values, state.value)
 				}
 			}

@@ -60,12 +60,16 @@ func Long(d time.Duration) string { return Product(d, 1) }
 
 // Product writes a duration times a count as Long does, even if that is more than a Duration holds.
 func Product(d time.Duration, count uint32) string {
-	seconds := int64(max(d, 0)/time.Second) * int64(count)
+	return Seconds(uint64(max(d, 0)/time.Second) * uint64(count))
+}
+
+// Seconds writes a number of seconds as Long does.
+func Seconds(seconds uint64) string {
 	text := make([]byte, 0, 16)
 	if days := seconds / (24 * 3600); days > 0 {
-		text = append(strconv.AppendInt(text, days, 10), '-')
+		text = append(strconv.AppendUint(text, days, 10), '-')
 	}
-	for _, n := range [...]int64{seconds / 3600 % 24, seconds / 60 % 60, seconds % 60} {
+	for _, n := range [...]uint64{seconds / 3600 % 24, seconds / 60 % 60, seconds % 60} {
 		text = append(text, byte('0'+n/10), byte('0'+n%10), ':')
 	}
 	return string(text[:len(text)-1])

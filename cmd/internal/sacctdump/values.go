@@ -1,6 +1,7 @@
 package sacctdump
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"strconv"
@@ -171,7 +172,7 @@ var otherStates = map[string]rpc.JobState{
 // parseState reads a state, and who cancelled the job if it says so.
 func parseState(s string) (state rpc.JobState, cancelledBy *uint32, err error) {
 	name, by, hasBy := strings.Cut(strings.ToUpper(s), " BY ")
-	state = max(otherStates[name], rpc.JobState(rpc.JobState_value["JOB_STATE_"+name]))
+	state = cmp.Or(otherStates[name], rpc.JobState(rpc.JobState_value["JOB_STATE_"+name]))
 	uid, err := strconv.ParseInt(by, 10, 64)
 	if state == rpc.JobState_JOB_STATE_UNSPECIFIED || hasBy && err != nil {
 		return 0, nil, errors.New("is not a job's state")

@@ -122,7 +122,7 @@ func (d *Dashboard) addJobs(ctx context.Context, v *pageRequest, rows map[string
 		}
 		row, end := v.jobRow(job), ahead(job.EndTime, now)
 		add(interval{Ref: row.Ref(), Label: row.Label(), to: end}, job.Owner.GetName(), job.Spec.GetName(),
-			"running, "+ending(end), row.Current().GetAllocations())
+			"running, "+ending(end), row.Current().RemainingAllocations())
 	}
 	plan, err := d.cluster.ListReservedStarts(ctx, &rpc.ListReservedStartsRequest{Nodes: nodes})
 	for _, start := range plan.GetStarts() {

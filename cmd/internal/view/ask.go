@@ -49,7 +49,7 @@ type NodeError struct {
 
 func (e *NodeError) Error() string { return e.Node + ": " + e.Status.Message() }
 
-// NodesOf returns the nodes that a running job has not lost, in its order. There is at least one.
+// NodesOf returns the nodes that a running job has neither lost nor dropped, in its order. There is at least one.
 func NodesOf(ctx context.Context, cluster *client.Client, job *rpc.Job) ([]peer.Node, error) {
 	switch job.GetState() {
 	case rpc.JobState_JOB_STATE_RUNNING:
@@ -67,10 +67,8 @@ func NodesOf(ctx context.Context, cluster *client.Client, job *rpc.Job) ([]peer.
 	}
 	var nodes []peer.Node
 	attempt := job.GetAttempts()[len(job.GetAttempts())-1]
-	for _, share := range attempt.GetAllocations() {
-		if !slices.Contains(attempt.GetLostNodes(), share.GetNode()) {
-			nodes = append(nodes, peer.Node{Name: share.GetNode(), Address: addresses[share.GetNode()]})
-		}
+	for _, share := range attempt.RemainingAllocations() {
+		nodes = append(nodes, peer.Node{Name: share.GetNode(), Address: addresses[share.GetNode()]})
 	}
 	return nodes, nil
 }

@@ -44,6 +44,9 @@ type Run struct {
 	Submit, Start, End *timestamppb.Timestamp
 	// Steps begin with the script, if the job has one.
 	Steps []Step
+
+	// unresized is the attempt as the cluster has it. Attempt is that at its last size; see Parts.
+	unresized *rpc.Attempt
 }
 
 // Account returns the account that the run is charged to.
@@ -80,7 +83,7 @@ func (j Job) Runs(steps []*rpc.Step) []Run {
 	var runs []Run
 	queued := j.GetSubmitTime()
 	for _, a := range j.GetAttempts() {
-		run := Run{Job: j, Attempt: a, State: a.GetOutcome(), Submit: queued, Start: a.GetStartTime(), End: a.GetEndTime()}
+		run := Run{Job: j, Attempt: a.Final(), unresized: a, State: a.GetOutcome(), Submit: queued, Start: a.GetStartTime(), End: a.GetEndTime()}
 		current := a == j.Current()
 		switch {
 		case current && j.GetState().Finished():

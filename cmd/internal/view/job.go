@@ -61,6 +61,14 @@ func (j Job) Resources() *rpc.Resources { return j.GetSpec().GetResources() }
 // Pending reports whether the job waits.
 func (j Job) Pending() bool { return j.GetState() == rpc.JobState_JOB_STATE_PENDING }
 
+// ShownState returns the job's state as Slurm's commands print it, in which SPECIAL_EXIT takes the place of PENDING.
+func (j Job) ShownState() rpc.JobState {
+	if j.GetSpecialExit() {
+		return rpc.JobState_JOB_STATE_SPECIAL_EXIT
+	}
+	return j.GetState()
+}
+
 // ArrayID returns the id that the job's submission printed.
 func (j Job) ArrayID() uint64 { return cmp.Or(j.GetArray().GetJobId(), j.GetId()) }
 
@@ -314,7 +322,7 @@ func (s *Style) tres(t *rpc.Totals, billing string) string {
 
 // TRES lists the resources of the job at a size.
 func (j Job) TRES(t *rpc.Totals) string {
-	attempt := j.Current()
+	attempt := j.Current().Final()
 	if attempt == nil {
 		return j.Style.TRES(t, j.GetLeastBillingThousandths())
 	}

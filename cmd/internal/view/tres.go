@@ -12,14 +12,23 @@ import (
 
 // SiteTres returns the names of the generic resources, the types of GPU and the licences that the cluster has, in order.
 func SiteTres(ctx context.Context, cluster *client.Client, config *rpc.Config) ([]string, error) {
-	names := map[string]bool{rpc.TresGPU: true}
-	for _, license := range config.GetLicenses() {
-		names["license/"+strings.ToLower(license.Name)] = true
-	}
+	var nodes []Node
 	for node, err := range cluster.Nodes(ctx, new(rpc.ListNodesRequest)) {
 		if err != nil {
 			return nil, err
 		}
+		nodes = append(nodes, Node{node})
+	}
+	return TresOf(config, nodes), nil
+}
+
+// TresOf is SiteTres for a caller who has the nodes already.
+func TresOf(config *rpc.Config, nodes []Node) []string {
+	names := map[string]bool{rpc.TresGPU: true}
+	for _, license := range config.GetLicenses() {
+		names["license/"+strings.ToLower(license.Name)] = true
+	}
+	for _, node := range nodes {
 		for _, kind := range node.Hardware.GetGpuTypes() {
 			names[rpc.GresTres(rpc.GPU, kind)] = true
 		}
@@ -27,7 +36,7 @@ func SiteTres(ctx context.Context, cluster *client.Client, config *rpc.Config) (
 			names[rpc.GresTres(gres.Name, "")], names[rpc.GresTres(gres.Name, gres.Type)] = true, true
 		}
 	}
-	return slices.Sorted(maps.Keys(names)), nil
+	return slices.Sorted(maps.Keys(names))
 }
 
 // NumberedTres is a trackable resource, by a name such as cpu or gres/gpu:a100, and its id.

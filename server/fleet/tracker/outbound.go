@@ -42,11 +42,15 @@ type orders struct {
 	phase     peer.Phase
 	firstGone bool
 	lostNodes int
+	resizes   int
 	resumes   bool
 }
 
-// stopOfLostNode is for a node that its attempt goes on without.
-var stopOfLostNode = &peer.Stop{Outcome: rpc.JobState_JOB_STATE_NODE_FAIL}
+// These are for a node that its attempt goes on without.
+var (
+	stopOfLostNode    = &peer.Stop{Outcome: rpc.JobState_JOB_STATE_NODE_FAIL}
+	stopOfDroppedNode = &peer.Stop{Outcome: rpc.JobState_JOB_STATE_CANCELLED}
+)
 
 // Update sends the node the difference between what it has been sent and what is committed, if there is one. It sends
 // one message, and wakes the stream again if more is left, so that a lease or another user's job can come between.
@@ -132,8 +136,13 @@ func (s *sentState) changes(view *fsm.State, node string) (changes []change) {
 			stop: run.Stop, signals: len(run.Signals), phase: assigned.Phase,
 			firstGone: view.Assignment(attempt.Allocations[0].Node, job.Id) == nil, lostNodes: len(lostNodes(view, job)), resumes: job.Shape.AutoResume,
 		}
-		if slices.Contains(attempt.LostNodes, node) {
+		switch {
+		case assigned.First:
+			current.resizes = len(attempt.Resizes)
+		case slices.Contains(attempt.LostNodes, node):
 			current.stop, current.firstGone = stopOfLostNode, true
+		case attempt.HasDropped(node):
+			current.stop, current.firstGone = stopOfDroppedNode, true
 		}
 		if sent := s.assignments[job.Id]; sent.turn == 0 || sent.orders != current {
 			changes = append(changes, change{job, assigned, current, sent})
@@ -176,6 +185,9 @@ func (s *Session) assignment(view *fsm.State, node *fsm.Node, c change) *peer.As
 		Id: c.job.AttemptID(), MayRun: c.orders.mayRun, TimeLimit: c.job.LastAttempt().TimeLimit,
 		Stop: c.orders.stop, Signals: c.job.Run.Signals, Phase: c.orders.phase, FirstEnded: c.orders.firstGone,
 		LostNodes: lostNodes(view, c.job), AutoResume: c.orders.resumes,
+	}
+	if c.assigned.First {
+		assignment.DroppedNodes = c.job.LastAttempt().DroppedNodes()
 	}
 	if c.sent.turn == 0 {
 		assignment.Launch = launch(view, node, c.job, c.assigned)

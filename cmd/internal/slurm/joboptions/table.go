@@ -104,13 +104,13 @@ func (p *Parser) resourceRows() []row {
 	return []row{
 		{
 			Option: getopt.New("-N --nodes=MIN[-MAX]", p.SetNodes, "the number of nodes, or a list of those that will do, such as 1,2,8 or 2-8:2"),
-			update: update{"NumNodes", "resources.min_nodes resources.max_nodes resources.node_counts"},
+			update: update{"NumNodes ReqNodes", "resources.min_nodes resources.max_nodes resources.node_counts"},
 			step:   step{inExistingJob, func(s *peer.StepShape, r *rpc.Resources) { s.MinNodes, s.MaxNodes = r.MinNodes, r.MaxNodes }},
 			srun:   srunVariables{outsideJob: []string{"SLURM_JOB_NUM_NODES"}},
 		},
 		{
 			Option: p.count("-n --ntasks=N --tasks", &res.Tasks, "the number of tasks"),
-			update: update{"NumTasks", "resources.tasks"},
+			update: update{"NumTasks ReqProcs", "resources.tasks"},
 			step:   step{inExistingJob | inOwnJob, func(s *peer.StepShape, r *rpc.Resources) { s.Tasks = r.Tasks }},
 			srun:   srunVariables{outsideJob: []string{"SLURM_NPROCS", "SLURM_NTASKS"}},
 		},

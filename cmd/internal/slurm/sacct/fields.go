@@ -149,8 +149,8 @@ func (s *command) timeFields() []table.Field[row] {
 		both("Suspended", 10, func(row) string { return notation.Long(0) }),
 		both("Timelimit", 10, limit(notation.Long)),
 		both("TimelimitRaw", 10, limit(func(d time.Duration) string { return number(d / time.Minute) })),
-		both("CPUTime", 10, func(r row) string { return notation.Product(r.elapsed(), r.held().GetCpus()) }),
-		both("CPUTimeRAW", 10, func(r row) string { return number(uint64(r.elapsed()/time.Second) * uint64(r.held().GetCpus())) }),
+		both("CPUTime", 10, func(r row) string { return notation.Seconds(r.cpuSeconds()) }),
+		both("CPUTimeRAW", 10, func(r row) string { return number(r.cpuSeconds()) }),
 		ofJob("PlannedCPU/ResvCPU", 10, func(r row) string { return notation.Product(waited(r), r.GetTotals().GetCpus()) }),
 		ofJob("PlannedCPURAW/ResvCPURAW", 13, func(r row) string { return number(uint64(waited(r)/time.Second) * uint64(r.GetTotals().GetCpus())) }),
 		both("TotalCPU", 10, cpu(func(user, system time.Duration) time.Duration { return user + system })),
@@ -209,6 +209,24 @@ func (r row) steps() []view.Step {
 }
 
 func (r row) elapsed() time.Duration { return r.Style.Between(r.start, r.end) }
+
+// cpuSeconds returns the row's CPUs times its elapsed time. A run that has shrunk counts at each of its sizes.
+func (r row) cpuSeconds() (sum uint64) {
+	if r.step != nil || !r.Resized() {
+		return uint64(r.elapsed()/time.Second) * uint64(r.held().GetCpus())
+	}
+	for _, part := range r.Parts() {
+		start, end := part.Start, part.End
+		if start.AsTime().Before(r.start.AsTime()) { // --truncate has cut the row.
+			start = r.start
+		}
+		if r.end != nil && (end == nil || end.AsTime().After(r.end.AsTime())) {
+			end = r.end
+		}
+		sum += uint64(r.Style.Between(start, end)/time.Second) * uint64(part.Allocated().GetCpus())
+	}
+	return sum
+}
 
 func (r row) held() *rpc.Totals {
 	if r.step != nil {

@@ -182,7 +182,10 @@ func (s *command) list(ctx context.Context, brief bool) ([]view.Run, error) {
 	request.Brief = brief
 	var runs []view.Run
 	err = view.History(ctx, s.Console, s.style, request, func(job view.Job, steps []*rpc.Step) {
-		picked := slices.DeleteFunc(job.Runs(steps), func(run view.Run) bool { return !s.picks(run) })
+		var picked []view.Run
+		for _, run := range job.Runs(steps) {
+			picked = append(picked, s.pickParts(run)...)
+		}
 		if !s.duplicates {
 			picked = picked[max(len(picked)-1, 0):]
 		}
@@ -203,6 +206,15 @@ func splitTasks(runs []view.Run) (split []view.Run) {
 		}
 	}
 	return split
+}
+
+// pickParts returns the parts of a run that the options select. Without --duplicates, the whole run stands for its last part.
+func (s *command) pickParts(run view.Run) []view.Run {
+	parts := run.Parts()
+	if !s.duplicates && s.picks(parts[len(parts)-1]) {
+		return []view.Run{run}
+	}
+	return slices.DeleteFunc(parts, func(part view.Run) bool { return !s.picks(part) })
 }
 
 func (s *command) rows(runs []view.Run) []row {

@@ -32,7 +32,7 @@ type command struct {
 func New(c *console.Console) console.Command {
 	s := &command{Console: c, json: slurmjson.NewOutput(c)}
 	return console.Command{
-		Usage:   "[OPTIONS] COMMAND",
+		Usage:   "[OPTIONS] [COMMAND]",
 		Summary: "Show and change accounts, who may use them, and qualities of service.",
 		Options: slices.Concat(getopt.Table{
 			getopt.New("-i --immediate", getopt.Flag(&s.immediate), "make the change without asking"),
@@ -67,9 +67,13 @@ func New(c *console.Console) console.Command {
 
 func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if len(line.Operands) == 0 {
-		return errors.New("a command is needed, since there is no interactive mode: try sacctmgr --help")
+		return s.Interact(ctx, New(s.Console), s.execute)
 	}
-	verb, args := line.Operands[0], line.Operands[1:]
+	return s.execute(ctx, line.Operands)
+}
+
+func (s *command) execute(ctx context.Context, words []string) error {
+	verb, args := words[0], words[1:]
 	is := func(shortest int, names ...string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return notation.Abbreviates(verb, name, shortest) })
 	}

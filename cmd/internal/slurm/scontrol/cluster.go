@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/quorate/quorate/cmd/internal/console"
@@ -50,24 +49,42 @@ func (s *command) printControllers(status *rpc.GetStatusResponse, latency time.D
 	return nil
 }
 
-func (s *command) showConfig(ctx context.Context, _ string) error {
+func (s *command) showConfig(ctx context.Context, key string) error {
 	reply, err := view.Config(ctx, s.Console)
 	if err != nil {
 		return err
 	}
+	nodes, err := view.Nodes(ctx, s.Console)
+	if err != nil {
+		return err
+	}
+	rows := slices.Concat(configRows(reply), featureRows(reply.GetConfig(), nodes), powerRows(reply.GetConfig().GetPower()))
+	if key != "" {
+		i := slices.IndexFunc(rows, func(row [2]string) bool { return strings.EqualFold(row[0], key) })
+		if i < 0 {
+			return fmt.Errorf("the configuration has no key %.60q; scontrol show config lists those that mean something here", key)
+		}
+		s.printConfigRow(rows[i])
+		return nil
+	}
+	slices.SortFunc(rows, func(a, b [2]string) int { return strings.Compare(strings.ToLower(a[0]), strings.ToLower(b[0])) })
 	fmt.Fprintln(s.Out, "Configuration data as of", s.style.Time(timestamppb.New(s.style.Now), ""))
-	for _, row := range configRows(reply) {
-		fmt.Fprintf(s.Out, "%-23s = %s\n", row[0], console.Printable(view.OrNull(row[1])))
+	for _, row := range rows {
+		s.printConfigRow(row)
 	}
 	fmt.Fprintln(s.Out)
 	return s.ping(ctx, nil)
+}
+
+func (s *command) printConfigRow(row [2]string) {
+	fmt.Fprintf(s.Out, "%-23s = %s\n", row[0], console.Printable(view.OrNull(row[1])))
 }
 
 // configRows gives the settings that have a counterpart in Slurm, under its names.
 func configRows(reply *rpc.GetConfigResponse) [][2]string {
 	c := reply.GetConfig()
 	weights := c.GetPriority()
-	seconds := func(d *durationpb.Duration) string { return fmt.Sprintf("%d sec", d.AsDuration()/time.Second) }
+	seconds := inSeconds
 	number := func(n uint32) string { return strconv.Itoa(int(n)) }
 	preempts := slices.ContainsFunc(c.GetPartitions(), func(p *rpc.PartitionConfig) bool { return p.GetPreempt() > rpc.PreemptMode_PREEMPT_MODE_OFF })
 	return [][2]string{
@@ -78,7 +95,6 @@ func configRows(reply *rpc.GetConfigResponse) [][2]string {
 		{"Epilog", c.GetEpilog()},
 		{"EpilogSlurmctld", c.GetControllerEpilog()},
 		{"FirstJobId", strconv.FormatUint(c.GetFirstJobId(), 10)},
-		{"GresTypes", "gpu"},
 		{"HealthCheckInterval", seconds(c.GetHealthCheckInterval())},
 		{"HealthCheckProgram", c.GetHealthCheck()},
 		{"JobRequeue", choose(c != nil && c.JobRequeue != nil && !c.GetJobRequeue(), "0", "1")},
@@ -102,12 +118,12 @@ func configRows(reply *rpc.GetConfigResponse) [][2]string {
 		{"Prolog", c.GetProlog()},
 		{"PrologEpilogTimeout", strconv.Itoa(int(max(c.GetPrologTimeout().AsDuration(), c.GetEpilogTimeout().AsDuration()) / time.Second))},
 		{"PrologSlurmctld", c.GetControllerProlog()},
-		{"PropagateResourceLimitsExcept", strings.Join(c.GetUnpropagatedLimits(), ",")},
+		{"PropagateResourceLimitsExcept", strings.Join(unpropagatedLimits(c), ",")},
 		{"RequeueExit", strings.Join(view.Each(c.GetRequeue().GetExitCodes(), number), ",")},
 		{"ScronParameters", choose(c.AllowsScrontab(), choose(c.GetExplicitScancel(), "enable,explicit_scancel", "enable"), "")},
 		{"SchedulerType", "sched/backfill"},
 		{"SelectType", "select/cons_tres"},
-		{"SelectTypeParameters", "CR_CPU_MEMORY"},
+		{"SelectTypeParameters", selectParameters(c.GetCpus())},
 		{"SlurmdTimeout", seconds(c.GetNodeTimeout())},
 		{"SLURM_VERSION", console.SlurmVersion},
 		{"TopologyParam", choose(c.GetTopology().GetSpanFabrics(), "TopoOptional", "")},

@@ -35,8 +35,24 @@ func (s *command) release(ctx context.Context, args []string) error {
 
 func (s *command) requeue(hold bool) func(context.Context, []string) error {
 	return func(ctx context.Context, args []string) error {
-		return s.changeJobs(ctx, args, "slurm_requeue error: ", func(cluster *client.Client, filter *rpc.JobFilter) (*rpc.JobResults, error) {
-			reply, err := cluster.RequeueJobs(ctx, &rpc.RequeueJobsRequest{Filter: filter, Hold: hold})
+		request := &rpc.RequeueJobsRequest{Hold: hold}
+		var states []rpc.JobState
+		var jobs []string
+		for _, arg := range args {
+			switch key, state, _ := strings.Cut(arg, "="); {
+			case notation.Abbreviates(arg, "Incomplete", 4):
+				states = []rpc.JobState{rpc.JobState_JOB_STATE_RUNNING}
+			case !strings.EqualFold(key, "State"):
+				jobs = append(jobs, arg)
+			case hold && (strings.EqualFold(state, "SpecialExit") || strings.EqualFold(state, "SE")):
+				request.SpecialExit = true
+			default:
+				return fmt.Errorf("%.40s: the only State is SpecialExit, and it goes with requeuehold", arg)
+			}
+		}
+		return s.changeJobs(ctx, jobs, "slurm_requeue error: ", func(cluster *client.Client, filter *rpc.JobFilter) (*rpc.JobResults, error) {
+			request.Filter, filter.States = filter, states
+			reply, err := cluster.RequeueJobs(ctx, request)
 			return reply.GetResults(), err
 		})
 	}

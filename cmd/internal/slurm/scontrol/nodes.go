@@ -3,6 +3,8 @@ package scontrol
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/quorate/quorate/cmd/internal/console"
@@ -56,7 +58,7 @@ func (s *command) deleteNodes(ctx context.Context, args []string) error {
 }
 
 func parseNodeUpdate(args []string) (*rpc.UpdateNodesRequest, error) {
-	settings, err := parseSettings(args, []string{"NodeName", "State", "Reason", "PoweredOff"})
+	settings, err := parseSettings(args, []string{"NodeName", "State", "Reason", "PoweredOff"}, refusedNodeKeys()...)
 	if err != nil {
 		return nil, err
 	}
@@ -76,9 +78,19 @@ func parseNodeUpdate(args []string) (*rpc.UpdateNodesRequest, error) {
 		request.Action = rpc.NodeAction_NODE_ACTION_UNDRAIN
 	case "POWER_DOWN", "POWER_DOWN_ASAP", "POWER_DOWN_FORCE", "POWER_UP":
 		request.Action = rpc.NodeAction(rpc.NodeAction_value["NODE_ACTION_"+state])
+	case "CANCEL_REBOOT":
+		request.Action = rpc.NodeAction_NODE_ACTION_CANCEL_REBOOT
+	case "FAIL", "FAILING":
+		return nil, fmt.Errorf("State=%s is not supported: DRAIN keeps new jobs off a node, and DOWN also requeues those that it has", state)
+	case "FUTURE":
+		return nil, errors.New("State=FUTURE is not supported: a node that the cluster document declares takes no jobs until it has joined")
+	case "NORESP":
+		return nil, errors.New("State=NoResp is not supported: the leader sees for itself whether a node responds")
+	case "":
+		return nil, errors.New("an update of nodes needs a State; to change a Reason, give it with the State that the node has")
 	default:
 		return nil, console.Exit(1, "Invalid input: State="+values["State"], "Request aborted",
-			"Valid states are: DRAIN DOWN RESUME UNDRAIN POWER_DOWN POWER_DOWN_ASAP POWER_DOWN_FORCE POWER_UP")
+			"Valid states are: DRAIN DOWN RESUME UNDRAIN POWER_DOWN POWER_DOWN_ASAP POWER_DOWN_FORCE POWER_UP CANCEL_REBOOT")
 	}
 	down := request.Action == rpc.NodeAction_NODE_ACTION_DOWN
 	if request.Reason == "" && (down || request.Action == rpc.NodeAction_NODE_ACTION_DRAIN) {
@@ -102,4 +114,50 @@ func (s *command) resolveNodes(ctx context.Context, list string) (string, error)
 	}
 	nodes, err := view.Nodes(ctx, s.Console)
 	return view.Names(nodes), err
+}
+
+// power is update NodeName with one of the states of power saving.
+func (s *command) power(ctx context.Context, args []string) error {
+	var words, settings []string
+	for _, arg := range args {
+		if strings.Contains(arg, "=") {
+			settings = append(settings, arg)
+		} else {
+			words = append(words, arg)
+		}
+	}
+	last := max(len(words)-1, 0)
+	state := strings.ToUpper(strings.Join(words[:last], "_"))
+	if !slices.Contains([]string{"UP", "DOWN", "DOWN_ASAP", "DOWN_FORCE"}, state) {
+		return errors.New("the form is: scontrol power up HOSTS, or scontrol power down [asap|force] HOSTS [Reason=TEXT]")
+	}
+	return s.updateNodes(ctx, append(settings, "NodeName="+words[last], "State=POWER_"+state))
+}
+
+// printNodes prints a line for each node of one host list.
+func (s *command) printNodes(ctx context.Context, args []string, line func(view.Node) string) error {
+	if len(args) != 1 {
+		return errors.New("name the nodes, in one host list")
+	}
+	names, err := s.expand(args[0])
+	if err != nil {
+		return err
+	}
+	nodes, err := view.Nodes(ctx, s.Console)
+	if err != nil {
+		return s.CallFailed("slurm_load_node error: ", err)
+	}
+	nodes, err = pick(s, "Node", nodes, names...)
+	for _, node := range nodes {
+		fmt.Fprintln(s.Out, console.Printable(line(node)))
+	}
+	return err
+}
+
+func (s *command) getAddresses(ctx context.Context, args []string) error {
+	return s.printNodes(ctx, args, func(node view.Node) string { return node.GetName() + ": " + view.OrNull(node.GetAgent().GetAddress()) })
+}
+
+func (s *command) getHost(ctx context.Context, args []string) error {
+	return s.printNodes(ctx, args, view.Node.GetName)
 }

@@ -92,13 +92,40 @@ func partitionKeys() []partitionKey {
 			}
 			return json.RawMessage("true"), nil
 		})},
-		{"OverSubscribe", "exclusive", unless("NO", func(s string) (json.RawMessage, error) {
-			if !strings.EqualFold(s, "EXCLUSIVE") {
-				return nil, errors.New("it is EXCLUSIVE or NO, since CPUs are never shared")
-			}
-			return json.RawMessage("true"), nil
-		})},
+		{"OverSubscribe", "exclusive", unless("NO", exclusive)},
+		{"Shared", "exclusive", unless("NO", exclusive)},
+		{"Priority", "", nil},
+		{"TRESBillingWeights", "billing", billingWeights},
 	}
+}
+
+func exclusive(s string) (json.RawMessage, error) {
+	if !strings.EqualFold(s, "EXCLUSIVE") {
+		return nil, errors.New("it is EXCLUSIVE or NO, since CPUs are never shared")
+	}
+	return json.RawMessage("true"), nil
+}
+
+// billingWeights reads a list such as CPU=1,Mem=0.25G,GRES/gpu=8. What it leaves out is free, and an empty one is the default.
+func billingWeights(list string) (json.RawMessage, error) {
+	if list == "" {
+		return json.RawMessage("null"), nil
+	}
+	weights := map[string]float64{"cpu": 0, "memory": 0, "gpu": 0}
+	for item := range strings.SplitSeq(strings.ToLower(list), ",") {
+		tres, text, _ := strings.Cut(item, "=")
+		key, perUnit := map[string]string{rpc.TresCPU: "cpu", rpc.TresMemory: "memory", rpc.TresGPU: "gpu"}[tres], 1.0
+		if tres == rpc.TresMemory { // The document's weight is that of a GiB, and Slurm's that of a MiB unless it has a unit.
+			digits := strings.TrimRight(text, "kmgt")
+			text, perUnit = digits, map[string]float64{"k": 1 << 20, "": 1 << 10, "m": 1 << 10, "g": 1, "t": 1.0 / (1 << 10)}[text[len(digits):]]
+		}
+		weight, err := strconv.ParseFloat(text, 64)
+		if key == "" || perUnit == 0 || err != nil {
+			return nil, fmt.Errorf("%.40q is not a weight of CPU, Mem or GRES/gpu, such as Mem=0.25G", item)
+		}
+		weights[key] = weight * perUnit
+	}
+	return json.Marshal(weights)
 }
 
 func partitionKeyNames() []string {
@@ -106,29 +133,15 @@ func partitionKeyNames() []string {
 }
 
 func (s *command) updatePartition(ctx context.Context, args []string) error {
-	settings, err := parseSettings(args, partitionKeyNames())
+	name, values, err := parsePartition(args)
 	if err != nil {
 		return err
 	}
-	settings, err = expandJobDefaults(settings)
-	if err != nil {
-		return err
-	}
-	update, values := &rpc.UpdatePartitionRequest{}, map[string]json.RawMessage{}
-	for _, setting := range settings {
-		key := partitionKeys()[slices.Index(partitionKeyNames(), setting.key)]
-		if key.convert == nil {
-			update.Name = setting.value
-			continue
-		}
-		values[key.key], err = key.convert(setting.value)
-		if err != nil {
-			return fmt.Errorf("%s=%s: %w", key.name, setting.value, err)
-		}
-	}
-	replaceDefaultMemory(values)
-	if len(values) == 0 {
+	if len(values) == 0 && !slices.ContainsFunc(args[1:], func(arg string) bool { return strings.Contains(arg, "=") }) {
 		return console.Exit(1, "scontrol: error: No changes specified")
+	}
+	if len(values) == 0 { // Each setting says what always holds, so only the name is left to check.
+		values["name"], _ = json.Marshal(name) // Any string can be encoded.
 	}
 	keys, err := json.Marshal(values) // JSON is YAML too
 	if err != nil {
@@ -138,23 +151,102 @@ func (s *command) updatePartition(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	update.Keys = string(keys)
-	_, err = cluster.UpdatePartition(ctx, update)
+	_, err = cluster.UpdatePartition(ctx, &rpc.UpdatePartitionRequest{Name: name, Keys: string(keys)})
 	return err
 }
 
-// expandJobDefaults turns JobDefaults=DefCpuPerGPU=N,DefMemPerGPU=SIZE into those keys. It clears the one that it leaves out.
-func expandJobDefaults(settings []setting) (expanded []setting, err error) {
-	for _, s := range settings {
-		if s.key != "JobDefaults" {
-			expanded = append(expanded, s)
+func (s *command) createPartition(ctx context.Context, args []string) (err error) {
+	defer func() { err = s.CallFailed("Error creating the partition: ", err) }()
+	name, values, err := parsePartition(args)
+	switch {
+	case err != nil:
+		return err
+	case name == "" || strings.EqualFold(name, "DEFAULT"):
+		return errors.New(`PartitionName cannot be "DEFAULT", or empty`)
+	case values["nodes"] == nil:
+		return fmt.Errorf("partition %s needs Nodes=HOSTS, or Nodes=ALL; with State=INACTIVE it takes no jobs yet", name)
+	}
+	keys, err := json.Marshal(values)
+	if err != nil {
+		return err
+	}
+	cluster, err := s.Client(ctx)
+	if err != nil {
+		return err
+	}
+	reply, err := cluster.CreatePartition(ctx, &rpc.CreatePartitionRequest{Name: name, Keys: string(keys)})
+	if err == nil {
+		s.hintAtRevision(reply.GetRevision())
+	}
+	return err
+}
+
+func (s *command) deletePartition(ctx context.Context, args []string) (err error) {
+	settings, err := parseSettings(args, []string{"PartitionName"})
+	if err != nil || len(settings) != 1 || settings[0].value == "" {
+		return errors.New("the form is: scontrol delete PartitionName=NAME")
+	}
+	name := settings[0].value
+	defer func() { err = s.CallFailed("delete_partition PartitionName="+name+": ", err) }()
+	cluster, err := s.Client(ctx)
+	if err != nil {
+		return err
+	}
+	reply, err := cluster.DeletePartition(ctx, &rpc.DeletePartitionRequest{Name: name})
+	if err == nil {
+		s.hintAtRevision(reply.GetRevision())
+	}
+	return err
+}
+
+func (s *command) hintAtRevision(revision uint64) {
+	if !s.quiet {
+		s.Hintf("the cluster document is now revision %d; change your own copy too, or the next quorate config apply undoes this", revision)
+	}
+}
+
+// parsePartition returns the name that some settings give, and the values of the document's keys that they set.
+func parsePartition(args []string) (name string, values map[string]json.RawMessage, err error) {
+	settings, err := parseSettings(args, partitionKeyNames(), refusedPartitionKeys()...)
+	if err != nil {
+		return "", nil, err
+	}
+	settings, err = expandSettings(settings)
+	if err != nil {
+		return "", nil, err
+	}
+	values = map[string]json.RawMessage{}
+	for _, setting := range settings {
+		key := partitionKeys()[slices.Index(partitionKeyNames(), setting.key)]
+		if key.convert == nil {
+			name = setting.value
 			continue
 		}
-		parts, err := parseSettings(strings.FieldsFunc(s.value, func(r rune) bool { return r == ',' }), []string{"DefCpuPerGPU", "DefMemPerGPU"})
+		values[key.key], err = key.convert(setting.value)
 		if err != nil {
-			return nil, err
+			return "", nil, fmt.Errorf("%s=%s: %w", key.name, setting.value, err)
 		}
-		expanded = slices.Concat(expanded, []setting{{key: "DefCpuPerGPU", value: "0"}, {key: "DefMemPerGPU", value: "0"}}, parts)
+	}
+	replaceDefaultMemory(values)
+	return name, values, nil
+}
+
+// expandSettings replaces the keys that stand for two others. JobDefaults=DefCpuPerGPU=N,DefMemPerGPU=SIZE clears the one
+// that it leaves out.
+func expandSettings(settings []setting) (expanded []setting, err error) {
+	for _, s := range settings {
+		switch s.key {
+		case "Priority":
+			expanded = append(expanded, setting{key: "PriorityTier", value: s.value}, setting{key: "PriorityJobFactor", value: s.value})
+		case "JobDefaults":
+			parts, err := parseSettings(strings.FieldsFunc(s.value, func(r rune) bool { return r == ',' }), []string{"DefCpuPerGPU", "DefMemPerGPU"})
+			if err != nil {
+				return nil, err
+			}
+			expanded = slices.Concat(expanded, []setting{{key: "DefCpuPerGPU", value: "0"}, {key: "DefMemPerGPU", value: "0"}}, parts)
+		default:
+			expanded = append(expanded, s)
+		}
 	}
 	return expanded, nil
 }

@@ -35,12 +35,15 @@ func (s *command) describeJob(j view.Job) record {
 	r.addf("JobId=%d%s JobName=%s", j.GetId(), array, spec.GetName())
 	r.addf("UserId=%s(%d) GroupId=%s(%d) MCS_label=N/A", owner.GetName(), owner.GetUid(), owner.GetGroup().GetName(), owner.GetGroup().GetGid())
 	r.addf("Priority=%d Nice=%d Account=%s QOS=%s", j.GetPriority(), spec.GetNice(), view.OrNull(spec.GetAccount()), view.OrNull(spec.GetQos()))
-	r.addf("JobState=%s Reason=%s Dependency=%s", j.GetState().Name(), j.GetReason().Name(), view.OrNull(j.Dependency()))
+	r.addf("JobState=%s Reason=%s Dependency=%s", j.ShownState().Name(), j.GetReason().Name(), view.OrNull(j.Dependency()))
 	r.addf("Requeue=%d Restarts=%d BatchFlag=%d Reboot=0 ExitCode=%s", choose(spec.GetNoRequeue(), 0, 1), j.Restarts(), j.BatchFlag(), j.ExitCode())
 	r.addf("RunTime=%s TimeLimit=%s TimeMin=%s", notation.Long(j.Elapsed()), view.Duration(j.Limit(), notation.Long),
 		choose(res.GetMinTime() == nil, "N/A", notation.Long(res.GetMinTime().AsDuration())))
 	r.addf("SubmitTime=%s EligibleTime=%s", when(j.GetSubmitTime(), unknown), when(j.Eligible(), unknown))
 	r.addf("AccrueTime=%s", when(j.GetEligibleTime(), unknown))
+	if resizes := j.Current().GetResizes(); len(resizes) > 0 {
+		r.addf("ResizeTime=%s", when(resizes[len(resizes)-1].GetTime(), unknown))
+	}
 	r.addf("StartTime=%s EndTime=%s Deadline=%s", when(j.GetStartTime(), unknown), when(j.GetEndTime(), unknown), when(res.GetDeadline(), "N/A"))
 	r.addf("SuspendTime=None SecsPreSuspend=0")
 	r.addf("Partition=%s AllocNode:Sid=%s:0", j.Partition(), spec.GetSubmitHost())
@@ -88,7 +91,7 @@ func (s *command) describeResources(r *record, j view.Job) {
 		view.OrAny(res.GetTasksPerSocket()), view.OrAny(res.GetTasksPerCore()), view.OrAny(res.GetSpecializedCores()))
 	if s.details && j.Current() != nil {
 		r.addf("JOB_GRES=%s", view.OrNull(strings.TrimPrefix(j.GPUs(uint64(totals.GetGpus())), "gres/")))
-		for _, a := range j.Current().GetAllocations() {
+		for _, a := range j.Allocations() {
 			gres := strings.TrimPrefix(j.GPUs(uint64(len(a.GetGpuIndexes()))), "gres/")
 			if gres != "" {
 				gres += "(IDX:" + strings.Join(view.Each(a.GetGpuIndexes(), func(i uint32) string { return strconv.Itoa(int(i)) }), ",") + ")"
@@ -113,6 +116,9 @@ func (s *command) describeAttempts(r *record, j view.Job) {
 			s.style.Time(a.GetStartTime(), unknown), s.style.Time(a.GetEndTime(), unknown), a.State(),
 			a.GetExitCode(), a.GetExitSignal(), cmp.Or(a.CauseName(), "None"), view.OrNull(a.GetFailedNode()))
 		r.addIf("  LostNodes", hostlist.Compress(a.GetLostNodes()))
+		for _, resize := range a.GetResizes() {
+			r.addf("  GaveUp=%s At=%s", hostlist.Compress(resize.GetNodes()), s.style.Time(resize.GetTime(), unknown))
+		}
 		r.addIf("  Detail", a.GetDetail())
 	}
 	r.addIf("Explanation", j.GetReasonDetail())

@@ -20,13 +20,10 @@ var reservationKeys = [...]string{
 
 // reservationSettings drops the word "reservation", and reads the rest.
 func reservationSettings(args []string) ([]setting, error) {
-	if len(args) > 0 && notation.Abbreviates(args[0], "PartitionName", 3) || len(args) == 1 && strings.HasPrefix(strings.ToLower(args[0]), "part") {
-		return nil, errPartition
-	}
-	if len(args) > 1 && notation.Abbreviates(args[0], "reservations", 3) && strings.Contains(args[1], "=") {
+	if len(args) > 0 && notation.Abbreviates(args[0], "reservations", 3) && (len(args) == 1 || strings.Contains(args[1], "=")) {
 		args = args[1:]
 	}
-	return parseSettings(args, reservationKeys[:])
+	return parseSettings(args, reservationKeys[:], refusedReservationKeys()...)
 }
 
 func nameIn(settings []setting) string {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
@@ -43,14 +44,14 @@ func New(c *console.Console) console.Command {
 	s := &command{Console: c, style: view.NewStyle(c), json: slurmjson.NewOutput(c), job: joboptions.NewParser(c)}
 	s.jobKeys, s.showKeys = updateKeys(s.job), s.job.ShowKeys()
 	return console.Command{
-		Usage:   "[OPTIONS] COMMAND",
-		Summary: "Show and change jobs, nodes and reservations.",
+		Usage:   "[OPTIONS] [COMMAND]",
+		Summary: "Show and change jobs, nodes, partitions and reservations. Without a command, it reads commands from its input.",
 		Options: slices.Concat(getopt.Table{
 			getopt.New("-o --oneliner", getopt.Flag(&s.oneLine), "a line for each record"),
 			getopt.New("-d --details", getopt.Flag(&s.details), "show what a job holds on each node"),
 			getopt.New("-Q --quiet", getopt.Flag(&s.quiet), "do not say that there is nothing to show"),
 			getopt.New("-a --all $SCONTROL_ALL", getopt.Flag(&s.all), "show hidden partitions too"),
-			getopt.Ignore("--hide", "it is the default"),
+			getopt.New("--hide", func(string) error { s.all = false; return nil }, "do not show hidden partitions, which is the default"),
 			getopt.Ignore("-F --future", "every node is shown"),
 			getopt.Ignore("-v --verbose", "there is nothing more to report"),
 			getopt.Ignore("--federation", "there are no federations"),
@@ -68,24 +69,26 @@ func (s *command) verbs() []verb {
 	fail := func(err error) func(context.Context, []string) error {
 		return func(context.Context, []string) error { return err }
 	}
-	refuse := func(name string, shortest int, why string) verb {
-		return verb{name: name, shortest: shortest, run: fail(fmt.Errorf("%s is not supported: %s", name, why))}
-	}
-	return []verb{
+	return slices.Concat([]verb{
 		{"show", 3, "", "", s.show},
 		{"ping", 3, "", "say which controllers answer, the leader first", s.ping},
 		{"hold", 4, "JOBS", "keep jobs from starting; JOBS is a list of ids, or Name=NAME", s.hold(false)},
 		{"uhold", 5, "JOBS", "the same, but the owner may release them", s.hold(true)},
 		{"release", 3, "JOBS", "lift holds, and reset the requeue counters", s.release},
-		{"requeue", 3, "JOBS", "put running or finished jobs back in the queue", s.requeue(false)},
-		{"requeuehold", 8, "JOBS", "the same, and hold them", s.requeue(true)},
+		{"requeue", 3, "[Incomplete] JOBS", "put running or finished jobs back in the queue; with Incomplete, only running ones", s.requeue(false)},
+		{"requeuehold", 8, "[Incomplete] [State=SpecialExit] JOBS", "the same, and hold them, perhaps in the state SPECIAL_EXIT", s.requeue(true)},
+		{"top", 3, "JOBS", "put waiting jobs ahead of their owner's others, by raising the nice values of those", s.top},
+		{"wait_job", 2, "JOB", "wait until a job has started and its prologs have passed", s.waitJob},
+		{"completing", 2, "", "list the jobs that are ending, and the nodes that they wait for", s.completing},
 		{"write", 5, "batch_script JOB [FILE|-]", "save a job's script, by default as slurm-JOB.sh", s.write},
 		{"update", 1, "NodeName=HOSTS State=STATE [Reason=TEXT]", "DRAIN, DOWN, RESUME, UNDRAIN, POWER_DOWN, POWER_DOWN_ASAP, POWER_DOWN_FORCE or POWER_UP nodes; DOWN takes PoweredOff=yes", s.update},
 		{"update", 1, "JobId=JOBS KEY=VALUE...", "keys: " + strings.Join(s.jobKeyNames(), ", "), s.update},
 		{"update", 1, "PartitionName=NAME KEY=VALUE...", "keys: " + strings.Join(partitionKeyNames()[1:], ", "), s.update},
-		{"create", 2, "reservation KEY=VALUE...", "keys: " + strings.Join(reservationKeys[:], ", "), s.createReservation},
+		{"create", 2, "reservation KEY=VALUE...", "keys: " + strings.Join(reservationKeys[:], ", "), s.create},
+		{"create", 2, "PartitionName=NAME Nodes=HOSTS|ALL [KEY=VALUE...]", "add a partition to the cluster document", s.create},
 		{"update", 1, "ReservationName=NAME KEY=VALUE...", "change a reservation; Users, Groups, Accounts and Flags also take += and -=", s.update},
 		{"delete", 3, "ReservationName=NAME", "remove a reservation", s.delete},
+		{"delete", 3, "PartitionName=NAME", "take a partition that has no jobs out of the cluster document", s.delete},
 		{"delete", 3, "NodeName=HOSTS", "remove nodes that have no jobs from everything but the history", s.delete},
 		{"reboot", 3, "[ASAP] [nextstate=RESUME|DOWN] [reason=TEXT] HOSTS|ALL", "reboot nodes once they are idle; ASAP drains them meanwhile", s.reboot},
 		{"reboot_nodes", 7, "", "", s.reboot},
@@ -97,16 +100,12 @@ func (s *command) verbs() []verb {
 		{"liststeps", 5, "[NODE]", "the same for the steps", s.listSteps},
 		{"pidinfo", 3, "PID", "say which job a process of this node belongs to, and when that ends", s.pidInfo},
 		{"token", 3, "[lifespan=SECONDS] [username=USER]", "print SLURM_JWT=TOKEN, for quorate rest; it lasts 1800 seconds, or up to 7 days", s.token},
+		{"power", 3, "up|down [asap|force] HOSTS|ALL [Reason=TEXT]", "wake nodes, or put them to sleep", s.power},
+		{"getaddrs", 8, "HOSTS", "the address of each node's agent", s.getAddresses},
+		{"gethost", 7, "NODE", "a node's host name, which is its own name", s.getHost},
 		{"help", 2, "", "", fail(console.ErrHelp)},
 		{"version", 4, "", "", fail(console.ErrVersion)},
-		refuse("reconfigure", 3, "quorate config apply changes the configuration, with immediate effect"),
-		refuse("suspend", 2, "jobs cannot be suspended; scancel --full --signal=STOP stops their processes"),
-		refuse("resume", 3, "jobs cannot be suspended; for a node, use update NodeName=NAME State=RESUME"),
-		refuse("top", 3, "the order of jobs follows from their priorities"),
-		refuse("takeover", 8, "the controllers elect their leader"),
-		refuse("shutdown", 8, "stop the daemons with the service manager"),
-		refuse("setdebug", 8, "a daemon's settings say what it logs"),
-	}
+	}, s.sessionVerbs(), refusedVerbs())
 }
 
 func (s *command) topic() console.Topic {
@@ -125,9 +124,14 @@ func (s *command) topic() console.Topic {
 
 func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if len(line.Operands) == 0 {
-		return errors.New("a command is needed, since there is no interactive mode: try scontrol --help")
+		return s.Interact(ctx, New(s.Console), s.execute)
 	}
-	return dispatch(ctx, s.verbs(), line.Operands, "invalid keyword: %s")
+	return s.execute(ctx, line.Operands)
+}
+
+func (s *command) execute(ctx context.Context, words []string) error {
+	s.style.Now = time.Now()
+	return dispatch(ctx, s.verbs(), words, "invalid keyword: %s")
 }
 
 // dispatch runs the verb that the first argument names.
@@ -156,8 +160,9 @@ type setting struct {
 var relativeKeys = [...]string{"TimeLimit", "Duration", "Users", "Groups", "Accounts", "Flags"}
 
 // parseSettings reads Key=value arguments, where each key is one of keys or the start of one. The first
-// argument may also be a key and its value as two words.
-func parseSettings(args, keys []string) ([]setting, error) {
+// argument may also be a key and its value as two words. It refuses a key that is among the refused ones by name, but passes
+// over one whose value is what always holds here.
+func parseSettings(args, keys []string, refused ...refusedKey) ([]setting, error) {
 	if len(args) > 1 && !strings.Contains(args[0]+args[1], "=") {
 		args = append([]string{args[0] + "=" + args[1]}, args[2:]...)
 	}
@@ -169,12 +174,21 @@ func parseSettings(args, keys []string) ([]setting, error) {
 			word, change = word[:len(word)-1], word[len(word)-1]
 		}
 		i := slices.IndexFunc(keys, func(key string) bool { return strings.EqualFold(word, key) })
-		if i < 0 {
+		name, refusal := findRefused(refused, word)
+		if i < 0 && !strings.EqualFold(word, name) {
 			i = slices.IndexFunc(keys, func(key string) bool { return notation.Abbreviates(word, key, 3) })
 		}
-		if !found || i < 0 || change != 0 && !slices.Contains(relativeKeys[:], keys[i]) {
-			return nil, console.Exit(1, "Update of this parameter is not supported: "+arg, "Request aborted",
-				"The parameters are "+strings.Join(keys, ", "))
+		switch {
+		case i < 0 && refusal != nil && found && refusal.alwaysIs(value):
+			continue
+		case i < 0 && refusal != nil:
+			return nil, badSetting(arg, name+" is not supported: "+refusal.why)
+		case i < 0:
+			return nil, badSetting(arg, "The parameters are "+strings.Join(keys, ", "))
+		case !found && keys[i] != "Nice":
+			return nil, badSetting(arg, keys[i]+" needs a value, as in "+keys[i]+"=VALUE")
+		case change != 0 && !slices.Contains(relativeKeys[:], keys[i]):
+			return nil, badSetting(arg, keys[i]+" takes neither += nor -=: give its whole value")
 		}
 		isPath := keys[i] == "WorkDir" || strings.HasPrefix(keys[i], "Std")
 		if err := getopt.Text(new(string))(value); err != nil && !isPath {
@@ -185,13 +199,12 @@ func parseSettings(args, keys []string) ([]setting, error) {
 	return settings, nil
 }
 
+func badSetting(arg, cause string) error {
+	return console.Exit(1, "Update of this parameter is not supported: "+arg, "Request aborted", cause)
+}
+
 func (s *command) update(ctx context.Context, args []string) error {
-	names := func(key string, shortest int) bool {
-		return slices.ContainsFunc(args, func(arg string) bool {
-			word, _, _ := strings.Cut(arg, "=")
-			return notation.Abbreviates(word, key, shortest)
-		})
-	}
+	names := func(key string, shortest int) bool { return hasKey(args, key, shortest) }
 	switch {
 	case names("StepId", 4):
 		return s.updateStep(ctx, args)
@@ -203,17 +216,49 @@ func (s *command) update(ctx context.Context, args []string) error {
 		return s.updateReservation(ctx, args)
 	case names("NodeName", 3):
 		return s.updateNodes(ctx, args)
+	case names("Name", 4):
+		return s.updateJobs(ctx, args)
+	}
+	if err := refuseEntity(args); err != nil {
+		return err
 	}
 	return console.Exit(1, "No valid entity in update command", `Input line must include "JobId", "NodeName", "PartitionName" or "ReservationName"`)
 }
 
-func (s *command) delete(ctx context.Context, args []string) error {
-	if len(args) > 0 {
-		if word, _, _ := strings.Cut(args[0], "="); notation.Abbreviates(word, "NodeName", 3) {
-			return s.deleteNodes(ctx, args)
-		}
-	}
-	return s.deleteReservation(ctx, args)
+// hasKey reports whether some argument begins with a key, or with enough of it.
+func hasKey(args []string, key string, shortest int) bool {
+	return slices.ContainsFunc(args, func(arg string) bool {
+		word, _, _ := strings.Cut(arg, "=")
+		return notation.Abbreviates(word, key, shortest)
+	})
 }
 
-var errPartition = errors.New("partitions are added and removed in the cluster document: use quorate config get and quorate config apply")
+func (s *command) create(ctx context.Context, args []string) error {
+	switch {
+	case len(args) == 0:
+		return console.Exit(1, "too few arguments for create keyword")
+	case hasKey(args, "ReservationName", 3), hasKey(args, "reservations", 3):
+		return s.createReservation(ctx, args)
+	case hasKey(args, "StartTime", 4) && (hasKey(args, "Duration", 3) || hasKey(args, "EndTime", 3)):
+		return s.createReservation(ctx, args)
+	case hasKey(args, "PartitionName", 3):
+		return s.createPartition(ctx, args)
+	case hasKey(args, "NodeName", 5):
+		return errors.New("create NodeName is not supported: a node joins by itself, and the nodes of the cluster document declare one before that; see quorate config apply")
+	}
+	return s.Fail(1, "Invalid creation entity: "+args[0], "scontrol creates a PartitionName=NAME or a reservation")
+}
+
+func (s *command) delete(ctx context.Context, args []string) error {
+	switch {
+	case len(args) == 0:
+		return console.Exit(1, "too few arguments for delete keyword")
+	case hasKey(args[:1], "NodeName", 3):
+		return s.deleteNodes(ctx, args)
+	case hasKey(args[:1], "PartitionName", 3):
+		return s.deletePartition(ctx, args)
+	case hasKey(args[:1], "ReservationName", 3), hasKey(args[:1], "reservations", 3):
+		return s.deleteReservation(ctx, args)
+	}
+	return console.Exit(1, "Invalid deletion entity: "+args[0], "scontrol: error: scontrol deletes a NodeName, a PartitionName or a ReservationName; scancel ends a job")
+}

@@ -34,7 +34,7 @@ func (s *command) entities() []verb {
 			return show(ctx, name)
 		}
 	}
-	return []verb{
+	return append([]verb{
 		entity("jobs", 1, "[JOB]", "jobs, with their requeue counters and attempts", "slurm_load_jobs", s.showJobs),
 		entity("jobid", 4, "", "", "slurm_load_jobs", s.showJobs),
 		entity("steps", 2, "[JOB[.STEP]]", "running steps", "slurm_get_job_steps", s.showSteps),
@@ -44,12 +44,15 @@ func (s *command) entities() []verb {
 		entity("partitionname", 10, "", "", "slurm_load_partitions", s.showPartitions),
 		entity("reservations", 1, "[NAME]", "advance reservations", "slurm_load_reservations", s.showReservations),
 		entity("reservationname", 12, "", "", "slurm_load_reservations", s.showReservations),
-		entity("config", 1, "", "the configuration, under Slurm's keys", "slurm_load_ctl_conf", plain(s.showConfig)),
+		entity("config", 1, "[KEY]", "the configuration, under Slurm's keys", "slurm_load_ctl_conf", plain(s.showConfig)),
+		entity("licenses", 1, "[NAME]", "licences, and how many seats are in use", "slurm_load_licenses", s.showLicenses),
+		{"assoc_mgr", 2, "[users=LIST] [accounts=LIST] [qos=LIST] [flags=users,assoc,qos]", "limits, each with what is in use of it", s.showAssociations},
+		{"aliases", 2, "NODE", "the node's name, since a host is one node", s.getHost},
 		entity("topology", 1, "[SWITCH|BLOCK|NODE]", "switches and blocks", "slurm_load_topo", plain(s.showTopology)),
 		entity("hostnames", 5, "[HOSTS]", "a line for each name; by default those of the current job", "", plain(s.showHostnames)),
 		entity("hostlist", 5, "NAMES", "the names as a host list", "", plain(s.showHostlist(false))),
 		entity("hostlistsorted", 9, "NAMES", "the same, in order", "", plain(s.showHostlist(true))),
-	}
+	}, refusedEntities()...)
 }
 
 func (s *command) show(ctx context.Context, args []string) error {

@@ -47,40 +47,107 @@ func updateKeys(job *joboptions.Parser) []joboptions.UpdateKey {
 }
 
 func (s *command) jobKeyNames() []string {
-	return view.Each(s.jobKeys, func(k joboptions.UpdateKey) string { return k.Name })
+	return slices.Concat(view.Each(s.jobKeys, func(k joboptions.UpdateKey) string { return k.Name }),
+		view.Each(derivedKeys(), func(k derivedKey) string { return k.name }), []string{"NodeList"})
 }
 
 func (s *command) updateJobs(ctx context.Context, args []string) error {
-	settings, err := parseSettings(args, append([]string{"JobId"}, s.jobKeyNames()...))
+	settings, err := parseSettings(args, slices.Concat([]string{"JobId"}, s.jobKeyNames(), []string{"UserID"}), refusedJobKeys()...)
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(settings, func(s setting) bool { return s.key == "JobId" })
-	if i < 0 || len(settings) == 1 {
+	take := func(keys ...string) (value string, given bool) {
+		i := slices.IndexFunc(settings, func(s setting) bool { return slices.Contains(keys, s.key) })
+		if i < 0 {
+			return "", false
+		}
+		value = settings[i].value
+		settings = slices.Delete(settings, i, i+1)
+		return value, true
+	}
+	ids, byID := take("JobId")
+	picked, filterUsers := "JobId="+ids, []string(nil)
+	if !byID {
+		name, _ := take("JobName", "Name")
+		picked = "Name=" + name
+	}
+	if user, given := take("UserID"); given && byID {
+		return errors.New("UserID picks jobs together with JobName; a job's owner cannot be changed")
+	} else if given {
+		filterUsers = []string{user}
+	}
+	if len(settings) == 0 {
 		return errors.New("the form is: scontrol update JobId=JOB KEY=VALUE")
 	}
-	ids := settings[i].value
-	settings = slices.Delete(settings, i, i+1)
-	return s.changeJobs(ctx, []string{"JobId=" + ids}, "slurm_update error: ", func(cluster *client.Client, filter *rpc.JobFilter) (*rpc.JobResults, error) {
+	return s.changeJobs(ctx, []string{picked}, "slurm_update error: ", func(cluster *client.Client, filter *rpc.JobFilter) (*rpc.JobResults, error) {
+		filter.Users = filterUsers
+		refs, err := namedJobs(ctx, cluster, filter)
+		if err != nil {
+			return nil, err
+		}
 		all := &rpc.JobResults{}
-		for _, ref := range filter.GetJobs() {
-			update, err := s.jobUpdate(ctx, cluster, ref, settings)
-			var reply *rpc.UpdateJobResponse
-			if err == nil {
-				reply, err = cluster.UpdateJob(ctx, update)
-			}
-			if err == nil && len(reply.GetResults().GetFailures()) == 0 {
-				err = s.holdByPriority(ctx, cluster, update, all)
-			}
+		for _, ref := range refs {
+			err := s.updateJob(ctx, cluster, ref, settings, all)
 			if failure := rpc.FailureOf(err); failure != nil {
 				all.Failures = append(all.Failures, &rpc.JobFailure{Job: ref, Failure: failure})
 			} else if err != nil {
 				return nil, err
 			}
-			all.Failures = append(all.Failures, reply.GetResults().GetFailures()...)
 		}
 		return all, nil
 	})
+}
+
+// namedJobs returns the jobs that a filter gives by id, or else the unfinished jobs and arrays that it picks by name.
+func namedJobs(ctx context.Context, cluster *client.Client, filter *rpc.JobFilter) (refs []*rpc.JobRef, err error) {
+	if len(filter.GetJobs()) > 0 {
+		return filter.GetJobs(), nil
+	}
+	filter.States = []rpc.JobState{rpc.JobState_JOB_STATE_PENDING, rpc.JobState_JOB_STATE_RUNNING}
+	for job, err := range cluster.Jobs(ctx, &rpc.ListJobsRequest{Filter: filter, Brief: true}) {
+		if err != nil {
+			return nil, err
+		}
+		refs = append(refs, &rpc.JobRef{Id: cmp.Or(job.GetArray().GetJobId(), job.GetId()), Tasks: job.GetArray().GetTasks()})
+	}
+	if len(refs) == 0 {
+		return nil, rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("", "no waiting or running job has the name %q", filter.GetNames()[0]).Err()
+	}
+	return refs, nil
+}
+
+// updateJob changes one job or array. It adds to some results the failures that concern only some of its tasks.
+func (s *command) updateJob(ctx context.Context, cluster *client.Client, ref *rpc.JobRef, settings []setting, all *rpc.JobResults) error {
+	page, err := cluster.ListJobs(ctx, &rpc.ListJobsRequest{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, PageSize: 1})
+	if err != nil {
+		return err
+	}
+	if len(page.GetJobs()) == 0 {
+		return rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("", "there is no job %s", notation.FormatJob(ref)).Err()
+	}
+	job := view.NewJob(page.GetJobs()[0], s.style)
+	if others := slices.DeleteFunc(slices.Clone(settings), func(s setting) bool { return s.shrinks(job) }); len(others) > 0 {
+		update, err := s.jobUpdate(ref, job, others)
+		if err != nil {
+			return err
+		}
+		reply, err := cluster.UpdateJob(ctx, update)
+		if failures := reply.GetResults().GetFailures(); err != nil || len(failures) > 0 {
+			all.Failures = append(all.Failures, failures...)
+			return err
+		}
+		if err := s.holdByPriority(ctx, cluster, update, all); err != nil {
+			return err
+		}
+	}
+	for _, size := range settings {
+		if size.shrinks(job) {
+			if err := s.shrink(ctx, cluster, ref, job, size); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // holdByPriority follows an update as Slurm does: Priority=0 holds the job, and any other priority that is set releases it. It adds
@@ -106,15 +173,7 @@ func (s *command) holdByPriority(ctx context.Context, cluster *client.Client, up
 
 // jobUpdate returns the request that changes one job. It builds a whole job from the settings, as sbatch would, and
 // the request's mask picks the fields that they set.
-func (s *command) jobUpdate(ctx context.Context, cluster *client.Client, ref *rpc.JobRef, settings []setting) (*rpc.UpdateJobRequest, error) {
-	page, err := cluster.ListJobs(ctx, &rpc.ListJobsRequest{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, PageSize: 1})
-	if err != nil {
-		return nil, err
-	}
-	if len(page.GetJobs()) == 0 {
-		return nil, rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("", "there is no job %s", notation.FormatJob(ref)).Err()
-	}
-	job := view.NewJob(page.GetJobs()[0], s.style)
+func (s *command) jobUpdate(ref *rpc.JobRef, job view.Job, settings []setting) (*rpc.UpdateJobRequest, error) {
 	s.job.Reset()
 	s.job.Options.CancelIfNever = job.GetSpec().GetDependencies().GetCancelIfNever()
 	s.job.Options.KeepIfNever = job.GetSpec().GetDependencies().GetKeepIfNever()
@@ -122,18 +181,45 @@ func (s *command) jobUpdate(ctx context.Context, cluster *client.Client, ref *rp
 	for _, setting := range settings {
 		i := slices.Index(s.jobKeyNames(), setting.key)
 		if i < 0 {
-			return nil, errors.New("JobId is given twice; to change several jobs, list them with commas")
+			return nil, fmt.Errorf("%s is given twice; to change several jobs, list their ids with commas", setting.key)
+		}
+		if i >= len(s.jobKeys) {
+			continue
 		}
 		if err := s.applySetting(s.jobKeys[i], setting, job); err != nil {
 			return nil, err
 		}
 		mask.Paths = append(mask.Paths, s.jobKeys[i].Fields...)
 	}
+	derived, err := s.applyDerived(settings, job)
+	if err != nil {
+		return nil, err
+	}
+	mask.Paths = slices.Concat(mask.Paths, derived, fitCounts(&s.job.Options.Resources, job.Resources()))
 	built, err := s.job.Build()
 	if err != nil {
 		return nil, err
 	}
 	return &rpc.UpdateJobRequest{Job: ref, Spec: built.Spec, UpdateMask: mask}, nil
+}
+
+// applyDerived parses the settings of derivedKeys into the job's options, and returns the paths that they set.
+func (s *command) applyDerived(settings []setting, job view.Job) (paths []string, err error) {
+	for _, key := range derivedKeys() {
+		for _, setting := range settings {
+			if setting.key != key.name {
+				continue
+			}
+			fields, err := key.set(&s.job.Options, job, setting.value)
+			if rpc.FailureOf(err) != nil {
+				return nil, err
+			} else if err != nil {
+				return nil, fmt.Errorf("%s=%s: %w", key.name, setting.value, err)
+			}
+			paths = append(paths, view.Each(fields, func(field string) string { return "resources." + field })...)
+		}
+	}
+	return paths, nil
 }
 
 // applySetting parses one setting into the job's options.

@@ -102,7 +102,11 @@ func (s command) reportUse(r view.Run) {
 	}
 	wall := end.Sub(r.Start.AsTime())
 	s.printf("CPU Utilized: %s", notation.Long(user+system))
-	s.printf("CPU Efficiency: %.2f%% of %s core-walltime", percent((user+system).Seconds(), wall.Seconds()*float64(held.GetCpus())), notation.Product(wall, held.GetCpus()))
+	coreSeconds, coreTime := wall.Seconds()*float64(held.GetCpus()), notation.Product(wall, held.GetCpus())
+	if r.Resized() {
+		coreSeconds, coreTime = float64(r.CPUSeconds()), notation.Seconds(r.CPUSeconds())
+	}
+	s.printf("CPU Efficiency: %.2f%% of %s core-walltime", percent((user+system).Seconds(), coreSeconds), coreTime)
 	s.printf("Job Wall-clock time: %s", notation.Long(wall))
 	bytes, estimate := r.MemoryUsed()
 	used, note := float64(bytes)/(1<<20), ""

@@ -39,8 +39,8 @@ func fields() table.Set[job] {
 		nullable("- SystemComment SYSTEM_COMMENT", systemComment),
 		nullable("- system_comment SYSTEM_COMMENT", systemComment),
 
-		text("%t StateCompact ST", func(j job) string { return notation.StateCode(j.GetState()) }),
-		text("%T State STATE", func(j job) string { return j.GetState().Name() }),
+		text("%t StateCompact ST", func(j job) string { return notation.StateCode(j.ShownState()) }),
+		text("%T State STATE", func(j job) string { return j.ShownState().Name() }),
 		text("%r Reason REASON", reason),
 		text("%R ReasonList NODELIST(REASON)", nodesOrReason),
 		nullable("%E Dependency DEPENDENCY", job.Dependency),

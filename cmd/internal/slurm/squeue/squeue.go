@@ -42,6 +42,9 @@ type command struct {
 
 	notMe, eachPartition, all         bool
 	eachTask, start, steps, noConvert bool
+
+	// hidesSpecialExit says that --states leaves out SPECIAL_EXIT, whose jobs the cluster counts as PENDING too.
+	hidesSpecialExit bool
 }
 
 // New returns squeue.
@@ -100,6 +103,7 @@ func (s *command) setJobs(value string) (err error) {
 
 func (s *command) setStates(value string) (err error) {
 	s.filter.States, err = notation.ParseStates(value)
+	s.hidesSpecialExit = !slices.Contains(s.filter.States, rpc.JobState_JOB_STATE_SPECIAL_EXIT) && !slices.Contains(strings.Split(strings.ToLower(value), ","), "all")
 	if err != nil {
 		return s.Fail(1, strings.Split(err.Error(), "\n")...)
 	}
@@ -207,6 +211,9 @@ func (s *command) list(ctx context.Context, brief bool) ([]view.Job, error) {
 	}
 	if len(jobs) == 0 {
 		return nil, s.checkFilter(ctx)
+	}
+	if s.hidesSpecialExit {
+		jobs = slices.DeleteFunc(jobs, view.Job.GetSpecialExit)
 	}
 	if len(s.licenses) > 0 {
 		jobs = slices.DeleteFunc(jobs, func(j view.Job) bool {

@@ -28,7 +28,9 @@ func (s *command) eachRun(ctx context.Context, filter *rpc.JobFilter, visit func
 			if run.Attempt != nil {
 				firstStart = min(firstStart, s.offset(run.Start))
 			}
-			visit(run)
+			for _, part := range run.Parts() {
+				visit(part)
+			}
 		}
 	})
 	return firstStart, err
