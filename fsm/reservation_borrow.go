@@ -24,5 +24,5 @@ func Lends(reservation *rpc.Reservation, notice *durationpb.Duration) bool {
 // reclaimsFrom reports whether a job that preempts another takes back what its reservation has lent.
 func (s *State) reclaimsFrom(job, victim *Job) bool {
 	own := s.Reservation(job.Shape.Resources.GetReservation())
-	return own.GetMaxStartDelay() != nil && BorrowsWith(victim.Shape.Resources) != nil
+	return Lends(own, BorrowsWith(victim.Shape.Resources))
 }

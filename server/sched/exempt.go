@@ -24,7 +24,7 @@ func (p *pass) exempts(v *victim) bool {
 	if until <= p.now {
 		return false
 	}
-	p.victims.exempt = append(p.victims.exempt, v)
+	v.exempt, p.victims.exempt = true, append(p.victims.exempt, v)
 	p.wakeAt(until)
 	return true
 }

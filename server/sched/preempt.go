@@ -18,6 +18,7 @@ type victim struct {
 	victimClass
 	seats  []seats
 	ending bool    // it has been told to stop already, so preempting it loses nothing
+	exempt bool    // it is in victims.exempt
 	gone   int64   // when it would be over
 	loss   float64 // the CPU seconds that preempting it throws away
 }
@@ -35,7 +36,7 @@ type victims struct {
 	classes []victimClass // of those that are not ending
 	exempt  []*victim     // not among them, since they have not run for long enough
 
-	borrowers []*victim // those of both that may have borrowed from a reservation
+	borrowers []*victim // those of both that have borrowed from a reservation
 }
 
 // preemptsAs returns the owner's quality of service if that may preempt any other, or else "".
@@ -90,13 +91,14 @@ func (p *pass) findVictims() {
 			if v.partition == nil {
 				continue
 			}
-			notice := fsm.BorrowsWith(m.job.Shape.Resources)
-			v.gone = min(m.at, p.now+max(fsm.Span(v.partition.GraceTime), fsm.Span(notice))+fsm.Span(p.site.Config.KillWait)+1)
+			grace := fsm.Span(v.partition.GraceTime)
+			if p.hasBorrowed(v, nil) { // Any other job's notice is the user's to choose, and holds nobody up.
+				grace = max(grace, fsm.Span(m.job.Shape.Resources.ReservationNotice))
+				p.victims.borrowers = append(p.victims.borrowers, v)
+			}
+			v.gone = min(m.at, p.now+grace+fsm.Span(p.site.Config.KillWait)+1)
 			for _, h := range m.holdings {
 				v.loss += float64(h.CPUs) * (1 + time.Duration(max(0, p.now-fsm.Nanos(attempt.StartTime))).Seconds())
-			}
-			if notice != nil {
-				p.victims.borrowers = append(p.victims.borrowers, v)
 			}
 			if p.exempts(v) {
 				continue
@@ -144,7 +146,7 @@ func (p *pass) claim(job *fsm.Job, o *owner, pl *placement, chosen []*victim) {
 		if v.job.Run.Stop == nil {
 			b.kind = preempting
 		}
-		if !v.ending && slices.Contains(p.victims.exempt, v) { // It has borrowed, and others may now count on its end.
+		if !v.ending && v.exempt { // It has borrowed, and others may now count on its end.
 			p.victims.all = append(p.victims.all, v)
 		}
 		v.ending, v.loss = true, 0
@@ -167,17 +169,20 @@ func (p *pass) chooseVictims(d *demand, qos string) (*placement, []*victim) {
 	d = d.withoutBorrowing()
 	var candidates []*victim
 	ready, inPool := p.now, p.inTheWayOn(d, d.pool.set)
+	mayPreempt := func(v *victim) bool {
+		return p.outranks(d, qos, v.victimClass) || d.spareUse == replacesWithSpares && p.hasBorrowedSpare(v)
+	}
 	for _, v := range p.victims.all {
 		inTheWay := inPool(v.release) || v.holdsSeatsOf(d)
 		if d.letsGo != 0 && v.ending && v.gone > d.letsGo {
 			continue // The job would have let go of its nodes by then.
 		}
-		if inTheWay && (v.ending || p.outranks(d, qos, v.victimClass) || d.spareUse == replacesWithSpares && p.hasBorrowedSpare(v)) {
+		if inTheWay && (v.ending || mayPreempt(v)) {
 			candidates, ready = append(candidates, v), max(ready, v.gone)
 		}
 	}
 	for _, v := range p.borrowersFrom(d) {
-		if inPool(v.release) && (!p.outranks(d, qos, v.victimClass) || p.exemptUntil(v.job) > p.now) && !slices.Contains(candidates, v) {
+		if inPool(v.release) && (v.exempt || !mayPreempt(v)) { // The others are candidates already.
 			candidates, ready = append(candidates, v), max(ready, v.gone)
 		}
 	}

@@ -46,15 +46,22 @@ func (p *pass) borrowersFrom(d *demand) (borrowers []*victim) {
 	if !p.mayReclaim(d) {
 		return nil
 	}
-	isLent := func(h holding) bool {
-		return slices.ContainsFunc(p.time.rows[h.node].exclusions, func(e exclusion) bool { return e.reservation == d.reservation })
-	}
 	for _, v := range p.victims.borrowers {
-		if !v.ending && slices.ContainsFunc(v.holdings, isLent) {
+		if !v.ending && p.hasBorrowed(v, d.reservation) {
 			borrowers = append(borrowers, v)
 		}
 	}
 	return borrowers
+}
+
+// hasBorrowed reports whether a running job has a node that a reservation lends to it. Nil stands for any reservation.
+func (p *pass) hasBorrowed(v *victim, from *rpc.Reservation) bool {
+	a := access{notice: fsm.BorrowsWith(v.job.Shape.Resources)}
+	return a.notice != nil && slices.ContainsFunc(v.holdings, func(h holding) bool {
+		return slices.ContainsFunc(p.time.rows[h.node].exclusions, func(e exclusion) bool {
+			return (from == nil || e.reservation == from) && a.borrows(&e)
+		})
+	})
 }
 
 // explainBorrowing says which reservations lend to a job.

@@ -253,10 +253,13 @@ func rareParts(p *rpc.JobPriority) (text string) {
 func (s *scenario) reserve(words []string) {
 	r, nodes := new(rpc.Reservation), uint32(0)
 	var cores *rpc.CoreCount
+	var ignoreJobs bool
 	for _, word := range words {
 		switch name, text, _ := strings.Cut(word, "="); name {
 		case "count":
 			nodes = uint32(s.number(text))
+		case "ignore_jobs":
+			ignoreJobs = true
 		case "cores", "cpus":
 			cores = new(rpc.CoreCount)
 			s.fill(cores, []string{word})
@@ -276,7 +279,7 @@ func (s *scenario) reserve(words []string) {
 		r.Nodes, failure = PickNodes(s.state, r, partition, nodes, false)
 	}
 	if failure == nil {
-		failure = s.attempt(&fsm.Command{Op: &fsm.Command_PutReservation{PutReservation: &fsm.PutReservation{Reservation: r}}}).Failure
+		failure = s.attempt(&fsm.Command{Op: &fsm.Command_PutReservation{PutReservation: &fsm.PutReservation{Reservation: r, IgnoreJobs: ignoreJobs}}}).Failure
 	}
 	switch {
 	case failure != nil:
