@@ -19,24 +19,30 @@ type constraint struct {
 	counted  bool // it stands where counts were written, which ask nothing of each node
 }
 
-// anyOption is the option of a matching OR that stands for any of them.
-const anyOption = -1
+// bracketValue says what to take a constraint's matching OR for.
+type bracketValue int
+
+const (
+	anyOption bracketValue = iota // as it is for the node
+	bracketMet
+	bracketUnmet
+)
 
 // holds reports whether a node with these features meets the constraint, which may be nil, by some option of its matching OR.
-func (c *constraint) holds(features []string) bool { return c.holdsBy(anyOption, features) }
+func (c *constraint) holds(features []string) bool { return c.holdsWith(anyOption, features) }
 
-// holdsBy is holds for one option.
-func (c *constraint) holdsBy(option int, features []string) bool {
+// holdsWith is holds with some value for the matching OR.
+func (c *constraint) holdsWith(bracket bracketValue, features []string) bool {
 	switch {
 	case c == nil || c.counted:
 		return true
 	case c.terms == nil:
 		return slices.Contains(features, c.feature)
-	case c.matching && option != anyOption:
-		return c.terms[option].holds(features)
+	case c.matching && bracket != anyOption:
+		return bracket == bracketMet
 	}
 	for _, term := range c.terms {
-		if term.holdsBy(option, features) == c.either {
+		if term.holdsWith(bracket, features) == c.either {
 			return c.either
 		}
 	}
@@ -53,8 +59,8 @@ func (c *constraint) countsUnderOr(under bool) bool {
 
 // featureRequest is the whole text of a constraint, parsed.
 type featureRequest struct {
-	each     *constraint // what every node must meet; nil for an empty text
-	options  []string    // the text of each option of its matching OR, if it has one
+	each     *constraint   // what every node must meet; nil for an empty text
+	options  []countedTerm // of its matching OR, if it has one; they count no nodes
 	counts   []countedTerm
 	features []string // that the text names
 }
@@ -179,8 +185,9 @@ func (p *constraintParser) bracket(depth int) (*constraint, error) {
 	}
 	matching := &constraint{either: true, matching: true}
 	for _, term := range terms {
-		matching.terms, p.options = append(matching.terms, term.constraint), append(p.options, term.text)
+		matching.terms = append(matching.terms, term.constraint)
 	}
+	p.options = terms
 	return matching, nil
 }
 

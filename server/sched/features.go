@@ -111,17 +111,22 @@ func (s *shape) optionsOf(r featureRequest) (options []featureOption) {
 	if r.options == nil {
 		return []featureOption{{set: s.nodesMeeting(r.each, anyOption)}}
 	}
-	for i, text := range r.options {
-		options = append(options, featureOption{s.nodesMeeting(r.each, i), text})
+	// What surrounds the brackets is read twice for each node, not once for each option.
+	possible, certain := s.nodesMeeting(r.each, bracketMet), s.nodesMeeting(r.each, bracketUnmet)
+	for _, option := range r.options {
+		set := s.nodesMeeting(option.constraint, anyOption)
+		set.keepOnly(possible)
+		set.addAll(certain)
+		options = append(options, featureOption{set, option.text})
 	}
 	return options
 }
 
-// nodesMeeting returns the nodes of the partition that meet a constraint by one of its options.
-func (s *shape) nodesMeeting(c *constraint, option int) nodeSet {
+// nodesMeeting returns the nodes of the partition that meet a constraint.
+func (s *shape) nodesMeeting(c *constraint, bracket bracketValue) nodeSet {
 	set := newNodeSet(len(s.site.nodes))
 	for _, machine := range s.partition.Machines {
-		if c.holdsBy(option, machine.Features) {
+		if c.holdsWith(bracket, machine.Features) {
 			set.add(int32(machine.Index))
 		}
 	}

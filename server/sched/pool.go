@@ -36,6 +36,12 @@ func (s nodeSet) addAll(other nodeSet) {
 	}
 }
 
+func (s nodeSet) keepOnly(other nodeSet) {
+	for i, word := range other {
+		s[i] &= word
+	}
+}
+
 func (s nodeSet) overlaps(other nodeSet) bool {
 	for i, word := range other {
 		if s[i]&word != 0 {

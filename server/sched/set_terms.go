@@ -250,14 +250,7 @@ func (t *termSums) add(terms *setTerms, node int32, change tally) {
 	}
 }
 
-// mayMeetTerms reports whether the sweep's sums leave room for a job's terms.
-func (s *sweep) mayMeetTerms(d *demand) bool {
-	if !s.terms.haveFeatures(d) {
-		return false
-	}
-	return !d.terms.contiguous || s.hasRun(d.need)
-}
-
+// haveFeatures reports whether the sums leave room for a job's options and counts.
 func (t *termSums) haveFeatures(d *demand) bool {
 	if slices.ContainsFunc(t.instead, d.metBy) {
 		return true

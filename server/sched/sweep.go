@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/quorate/quorate/fsm"
@@ -60,10 +61,11 @@ func (p *pass) earliest(d *demand, from int64) *placement {
 		return pl
 	}
 	passed := int32(1)
+	var pace pacing
 	for m, last := range p.time.releasesAfter(from) {
 		end, _, ok = d.span(m.at)
 		if !ok {
-			return nil
+			break
 		}
 		passed++
 		for _, node := range p.nodesClosedBy(m.job, m.holdings, d.exclusiveBlocks) {
@@ -71,13 +73,54 @@ func (p *pass) earliest(d *demand, from int64) *placement {
 				p.look(d, node, m.at, end, passed)
 			}
 		}
-		if last {
-			if pl := p.try(d, m.at, end); pl != nil {
-				return pl
-			}
+		if !last || !p.worthTrying(d, m.at, end) || pace.skips(m.at) {
+			continue
+		}
+		if pl := p.try(d, m.at, end); pl != nil {
+			return cmp.Or(p.earliestAmong(d, pace.skipped), pl)
+		}
+		pace.failed(len(s.seen))
+	}
+	return p.earliestAmong(d, pace.skipped)
+}
+
+// vainLooks is how many looks at nodes a sweep spends on tries that fail, before it begins to skip times.
+const vainLooks = 1 << 16
+
+// pacing bounds the tries of a sweep whose sums give false hope, as those of overlapping counts do. A try looks at every
+// node, so one at each release would cost the square of the cluster. Past vainLooks, each failure doubles the times skipped.
+type pacing struct {
+	looks, gap int
+	skipped    []int64 // since the last try
+}
+
+func (p *pacing) skips(at int64) bool {
+	if len(p.skipped) == p.gap {
+		return false
+	}
+	p.skipped = append(p.skipped, at)
+	return true
+}
+
+func (p *pacing) failed(looks int) {
+	p.looks, p.skipped = p.looks+looks, p.skipped[:0]
+	if p.looks > vainLooks {
+		p.gap = 2*p.gap + 1
+	}
+}
+
+// earliestAmong bisects some times that the sweep has passed for a job's first placement, and returns that or nil. It may
+// miss room that a later booking takes away again.
+func (p *pass) earliestAmong(d *demand, times []int64) (first *placement) {
+	for len(times) > 0 {
+		middle := len(times) / 2
+		if pl := p.fit(d, p.sweep.seen, times[middle]); pl != nil {
+			first, times = pl, times[:middle]
+		} else {
+			times = times[middle+1:]
 		}
 	}
-	return nil
+	return first
 }
 
 // earliestFor is earliest for a job, which may stop waiting for its switches before it would get them.
@@ -159,10 +202,15 @@ func (p *pass) look(d *demand, node int32, from, to int64, passed int32) {
 	swept.tally, swept.freed = now, max(swept.freed, passed)
 }
 
-// try places the job at a time, if the sums give reason to hope.
+// worthTrying reports whether the sums give reason to hope. It looks at no node.
+func (p *pass) worthTrying(d *demand, start, end int64) bool {
+	return p.sweep.hopeful(d) && p.lackingSeats(d, start, end) == nil
+}
+
+// try places the job at a time, if that is worth trying.
 func (p *pass) try(d *demand, start, end int64) *placement {
 	s := &p.sweep
-	if !s.hopeful(d) || p.lackingSeats(d, start, end) != nil {
+	if !p.worthTrying(d, start, end) || d.terms != nil && d.terms.contiguous && !s.hasRun(d.need) {
 		return nil
 	}
 	for _, node := range s.seen {
@@ -178,7 +226,7 @@ func (p *pass) try(d *demand, start, end int64) *placement {
 
 // hopeful reports whether the sums are enough, in some fabric and in as few blocks as the job may have.
 func (s *sweep) hopeful(d *demand) bool {
-	if s.enough == 0 || d.terms != nil && !s.mayMeetTerms(d) {
+	if s.enough == 0 || d.terms != nil && !s.terms.haveFeatures(d) {
 		return false
 	}
 	if len(s.blocks) == 0 {
