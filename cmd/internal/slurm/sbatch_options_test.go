@@ -22,6 +22,7 @@ func TestSbatchOptionsForSetsOfNodes(t *testing.T) {
 		"sbatch --segment=2 --spread-segments --consolidate-segments": `resources{segment_nodes:2 spread_segments:true consolidate_segments:true}`,
 		"sbatch --signal=rb:USR1@30":                                  `warning{signal{number:10 target:SIGNAL_TARGET_SCRIPT} lead{seconds:30}} resources{reservation_notice{seconds:30}}`,
 		"sbatch --signal=R:USR1 --signal=USR1":                        `warning{signal{number:10} lead{seconds:60}}`,
+		"sbatch --requeue=expedite --no-requeue":                      `no_requeue:true`,
 		"sbatch --requeue=expedite --oom-kill-step=0 --stepmgr":       `requeue:true auto_resume:true`,
 		"SBATCH_WAIT4SWITCH=2 SBATCH_REQUEUE=1 sbatch --switches=1":   `resources{max_switches:1 switch_wait{seconds:120}} requeue:true`,
 		"sbatch -G4 --gpus-per-node=2 --gpus-per-task=1 -N1-3":        `resources{min_nodes:1 max_nodes:3 gpus:4 gpus_per_node:2 gpus_per_task:1}`,

@@ -28,6 +28,7 @@ type Parser struct {
 	console       *console.Console
 	rows          []row
 	inEnvironment bool // the options that are being applied came from variables
+	expedited     bool // --requeue=expedite has turned on auto-resume
 }
 
 // NewParser returns a parser that has seen no option.
@@ -38,7 +39,7 @@ func NewParser(c *console.Console) *Parser {
 }
 
 // Reset forgets every option that was applied.
-func (p *Parser) Reset() { p.Options = request.Options{} }
+func (p *Parser) Reset() { p.Options, p.expedited = request.Options{}, false }
 
 // Apply applies the options that came from variables, and then those of the command line.
 func (p *Parser) Apply(variables, line []getopt.Use) error {

@@ -245,7 +245,7 @@ func (p *Parser) timeRows() []row {
 			batchOnly: true,
 		},
 		{
-			Option:    getopt.New("--no-requeue $NO_REQUEUE", getopt.Flag(&spec.NoRequeue), "never run the job a second time"),
+			Option:    getopt.New("--no-requeue $NO_REQUEUE", p.setNoRequeue, "never run the job a second time"),
 			batchOnly: true,
 		},
 		{

@@ -85,7 +85,20 @@ func (p *Parser) setRequeue(value string) error {
 	if value != "" && !expedite && !p.inEnvironment {
 		return fmt.Errorf("%.40q is not expedite, which is the only value", value)
 	}
-	spec.Requeue, spec.NoRequeue, spec.AutoResume = true, false, spec.AutoResume || expedite
+	spec.Requeue, spec.NoRequeue = true, false
+	if expedite && !spec.AutoResume {
+		spec.AutoResume, p.expedited = true, true
+	}
+	return nil
+}
+
+// setNoRequeue overrules an earlier --requeue, expedited or not.
+func (p *Parser) setNoRequeue(string) error {
+	spec := &p.Options.Spec
+	spec.Requeue, spec.NoRequeue = false, true
+	if p.expedited {
+		spec.AutoResume, p.expedited = false, false
+	}
 	return nil
 }
 
