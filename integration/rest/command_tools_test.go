@@ -30,6 +30,9 @@ func (s *site) testTools(t *testing.T) {
 			"name": "node3", "instance_id": "", "state": `["IDLE","DRAIN"]`, "reason": "bad fan", "comment": "", "real_memory": "8192",
 		})
 		s.print(t, "jobs", "scontrol show job "+s.training+" --json").expect(facts{"0.job_resources.nodes.allocation.0.memory.allocated": "1024"})
+		if got := s.print(t, "jobs", "scontrol listjobs node1 --json").each("job_id"); got != s.training+" "+s.requeued {
+			t.Errorf("node1 has the jobs %s", got)
+		}
 	})
 	t.Run("Cluster Toolkit", func(t *testing.T) {
 		s.print(t, "nodes", "scontrol show node node1 --json").expect(facts{"0.name": "node1", "0.state.0": "MIXED"})
@@ -65,6 +68,7 @@ func (s *site) testTools(t *testing.T) {
 	t.Run("rivosinc's exporter", func(t *testing.T) {
 		s.print(t, "jobs", "squeue --json").where("job_id", s.training).expect(facts{"job_state": `["RUNNING"]`, "job_resources.cpus": "4"})
 		s.print(t, "sinfo", "sinfo --json").expect(facts{"0.node.state": `["MIXED"]`})
+		s.print(t, "licenses", "scontrol show lic --json").expect(facts{"0.LicenseName": "sim", "0.Used": "3"})
 		s.print(t, "statistics", "sdiag --json").expect(facts{"agent_queue_size": "0", "jobs_running": "3"})
 	})
 }

@@ -110,7 +110,7 @@ func printed(t *testing.T, c *harness.Cluster, key, line string) value {
 	switch {
 	case words[0] == "sacct":
 		return validate(t, version, "openapi_slurmdbd_jobs_resp", text).at(key)
-	case key == "sinfo" || key == "steps":
+	case answerSchemas[key] == "" || strings.Contains(line, "listjobs"):
 		return validateUndocumented(t, version, key, text)
 	}
 	return validate(t, version, answerSchemas[key], text).at(key)
@@ -184,6 +184,7 @@ func (s *site) testVersions(t *testing.T) {
 			"squeue -t all": "jobs", "squeue -s": "steps", "sacct -D": "jobs", "sinfo": "sinfo", "sinfo -T": "reservations",
 			"scontrol show job": "jobs", "scontrol show step": "steps", "scontrol show node": "nodes",
 			"scontrol show partition": "partitions", "scontrol show reservation": "reservations",
+			"scontrol show licenses": "licenses", "scontrol liststeps node1": "steps", "scontrol listpids * node1": "pids",
 			"scontrol ping": "pings", "sacctmgr show account withassoc": "accounts", "sacctmgr show user withassoc": "users",
 			"sacctmgr show assoc": "associations", "sacctmgr show qos": "qos", "sacctmgr show tres": "TRES", "sacctmgr show cluster": "clusters",
 		} {
@@ -406,6 +407,7 @@ func (s *site) testAccounts(t *testing.T) {
 }
 
 func (s *site) testControllers(t *testing.T) {
+	s.print(t, "licenses", "scontrol show licenses --json").at("0").expect(facts{"LicenseName": "sim", "Total": "4", "Used": "3", "Free": "1"})
 	s.print(t, "pings", "scontrol ping --json").at("0").expect(facts{
 		"hostname": "ctl1", "pinged": "UP", "responding": "true", "mode": "primary", "primary": "true",
 	})

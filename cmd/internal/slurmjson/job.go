@@ -63,11 +63,10 @@ func (e *Encoder) progress(j view.Job, held *holdings) JobProgress {
 	if current == nil {
 		return p
 	}
-	billing := current.GetBillingThousandths()
-	for _, resize := range current.GetResizes() {
-		p.ResizeTime, billing = Time(resize.GetTime()), resize.GetBillingThousandths()
+	if resizes := current.GetResizes(); len(resizes) > 0 {
+		p.ResizeTime = Time(resizes[len(resizes)-1].GetTime())
 	}
-	p.TresAllocStr, p.BillableTres = p.TresReqStr, Float{Set: true, Number: float64(billing) / 1000}
+	p.TresAllocStr, p.BillableTres = p.TresReqStr, setFloat(float64(current.Final().GetBillingThousandths())/1000)
 	p.LicensesAllocated = view.Licenses(j.Resources().GetLicenses())
 	p.JobResources, p.GresDetail = held.resources(j), held.gresDetail(j)
 	return p
