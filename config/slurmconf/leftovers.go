@@ -62,6 +62,8 @@ var leftovers = func() map[string]leftover {
 	add(Dropped, "SlurmctldPrimaryOnProg SlurmctldPrimaryOffProg ResvProlog ResvEpilog",
 		"controllers run no such program; one can follow quorate events instead")
 	add(Dropped, "SrunProlog SrunEpilog", "set SLURM_PROLOG or SLURM_EPILOG in the users' profile instead")
+	add(Dropped, "BcastParameters SbcastParameters BcastExclude", "set the defaults of sbcast and srun --bcast by their variables, in the users' profile")
+	add(Unneeded, "X11Parameters", "each node keeps a job's cookie in a file of the job's own")
 	add(Dropped, "CliFilterPlugins", "write what the plugins do as submit_rules")
 	add(Dropped, "PlugStackConfig PrEpPlugins", "there are no plugins")
 	add(Dropped, "SchedulerTimeSlice", "jobs are never suspended to share a CPU")

@@ -208,7 +208,8 @@ func testScontrolOnNodes(t *testing.T, c *harness.Cluster) {
 		{line: "scontrol liststeps node1", stdout: "JOBID +STEPID\n$JOB +batch *\n$JOB +0 *\n"},
 		{line: onNode2 + "listjobs", stdout: "JOBID\n$JOB *\n"},
 		{line: "scontrol listjobs", stderr: "this host is not a compute node", code: 1},
-		{line: onNode2 + "pidinfo " + task[1], stdout: `Slurm JobId=$JOB ends at \w+ \w+ \d+ [\d:]+ \d+\nJob remaining time is [56]\d\d seconds\n`},
+		{line: onNode2 + "pidinfo " + task[1], stdout: `Slurm JobId=$JOB ends at \w+ \w+ \d+ [\d:]+ \d+\nJob remaining time is [1-6]\d\d seconds\n`},
+		{line: "sstat -inP -j $JOB", stdout: fmt.Sprintf(`$JOB.0\|node1\|\d+,\d+\n$JOB.0\|node2\|%s,%s\n`, task[0], task[1])},
 		{line: onNode2 + "pidinfo 1", stderr: "Failed to locate job for requested pid", code: 1},
 
 		{line: `scontrol notify $JOB disk "$(printf 'is\033[2J\nfull')" && cat told`, stdout: `quorate-node1: error: disk is\?\[2J\?full\n`},

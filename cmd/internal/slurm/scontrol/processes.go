@@ -75,7 +75,7 @@ func stepID(step *peer.StepProcesses) string {
 	return fmt.Sprint(step.GetStep())
 }
 
-var errNoJobs = console.Exit(1, "No job steps exist on this node.")
+const noJobs = "No job steps exist on this node."
 
 func (s *command) listJobs(ctx context.Context, args []string) error {
 	jobs, err := s.askNode(ctx, args, &peer.ListProcessesRequest{OmitProcesses: true})
@@ -93,7 +93,7 @@ func (s *command) listJobs(ctx context.Context, args []string) error {
 		}{rows, s.localEnvelope()})
 	}
 	if len(rows) == 0 {
-		return errNoJobs
+		return console.Exit(1, noJobs)
 	}
 	fmt.Fprintln(s.Out, "JOBID")
 	for _, row := range rows {
@@ -120,7 +120,7 @@ func (s *command) listSteps(ctx context.Context, args []string) error {
 		}{rows, s.localEnvelope()})
 	}
 	if len(rows) == 0 {
-		return errNoJobs
+		return console.Exit(1, noJobs)
 	}
 	fmt.Fprintln(s.Out, "JOBID    STEPID")
 	for _, row := range rows {
@@ -169,7 +169,7 @@ func (s *command) listProcesses(ctx context.Context, args []string) error {
 	case name != "*":
 		return console.Exit(1, fmt.Sprintf("There are no steps for job %s on %s.", name, place))
 	}
-	return errNoJobs
+	return console.Exit(1, noJobs)
 }
 
 func taskID(id int64) string {

@@ -20,6 +20,8 @@ import (
 	"github.com/quorate/quorate/rpc/peer"
 )
 
+const attachFailed = "sattach: error: Could not get job step info: "
+
 // sattach joins a step that another srun runs.
 type sattach struct {
 	*console.Console
@@ -48,10 +50,10 @@ func NewAttach(c *console.Console) console.Command {
 		}, standard),
 		Topics: []console.Topic{{
 			Title: "Variables", Columns: []string{"Variable", "Meaning"},
-			Rows: [][]string{{"SLURM_EXIT_ERROR", "the exit status when sattach itself fails, in place of 1"}},
+			Rows: [][]string{{"SLURM_EXIT_ERROR", "the exit status when sattach itself fails"}},
 		}},
-		BadUsage: s.errorStatus(),
-		Run:      s.run,
+		CallFailed: attachFailed,
+		Run:        s.run,
 	}
 }
 
@@ -63,27 +65,12 @@ func parseRank(value string) (*uint32, error) {
 	return new(uint32(rank)), nil
 }
 
-func (s *sattach) errorStatus() int {
-	if status, err := strconv.ParseUint(s.Getenv("SLURM_EXIT_ERROR"), 10, 8); err == nil && status != 0 {
-		return int(status)
-	}
-	return 1
-}
-
 func (s *sattach) run(ctx context.Context, line getopt.Line) error {
 	status, err := s.attach(ctx, line.Operands)
-	exit, isExit := errors.AsType[*console.ExitError](s.CallFailed("sattach: error: Could not get job step info: ", err))
-	switch {
-	case isExit && len(exit.Lines) == 0: // A signal has ended it.
-		return exit
-	case isExit:
-		return console.Exit(s.errorStatus(), exit.Lines...)
-	case err != nil:
-		return s.Fail(s.errorStatus(), err.Error())
-	case status != 0:
+	if err == nil && status != 0 {
 		return console.Exit(status)
 	}
-	return nil
+	return allocation.WithExitStatus(s.Console, attachFailed, err)
 }
 
 // attach returns the highest exit status of the step's tasks.

@@ -17,7 +17,10 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-const defaultFormat = "JobID,NTasks,MaxRSS,MaxRSSNode,AveRSS,AveCPU,TotalCPU"
+const (
+	defaultFormat = "JobID,NTasks,MaxRSS,MaxRSSNode,AveRSS,AveCPU,TotalCPU"
+	pidFormat     = "JobID,Nodelist,Pids"
+)
 
 type command struct {
 	*console.Console
@@ -26,6 +29,7 @@ type command struct {
 	jobs                     []string
 	format                   string
 	all, bytes, listedFields bool
+	byNode, withPIDs         bool
 }
 
 // New returns sstat.
@@ -40,7 +44,7 @@ func New(c *console.Console) console.Command {
 			getopt.New("-o --format=FIELDS --fields", getopt.Text(&s.format), "a list of NAME[%WIDTH]; by default "+defaultFormat),
 			getopt.New("-e --helpformat", getopt.Flag(&s.listedFields), "list the fields"),
 			getopt.New("--noconvert", getopt.Flag(&s.bytes), "print sizes in bytes"),
-			getopt.Refuse("-i --pidformat", "process ids are not reported"),
+			getopt.New("-i --pidformat", getopt.Flag(&s.byNode), "a row for each node of a step, which begins with "+pidFormat),
 		}, s.rules.Options(), table.OwnJSON(&s.json), c.Standard("-h --help")),
 		Topics:     []console.Topic{s.fields().RuledTopic("Fields")},
 		CallFailed: "sstat: error: ",
@@ -53,10 +57,15 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		fmt.Fprintln(s.Out, strings.Join(s.fields().Names(), "\n"))
 		return nil
 	}
-	layout, err := s.fields().Ruled(cmp.Or(s.format, defaultFormat))
+	format := cmp.Or(s.format, defaultFormat)
+	if s.byNode {
+		format = pidFormat + "," + s.format
+	}
+	layout, err := s.fields().Ruled(format)
 	if err != nil {
 		return err
 	}
+	s.withPIDs = layout.Has("Pids")
 	for _, operand := range line.Operands {
 		s.jobs = append(s.jobs, strings.Split(operand, ",")...)
 	}
@@ -99,7 +108,7 @@ func (s *command) rowsOf(ctx context.Context, name string) ([]row, error) {
 		if err != nil {
 			return nil, err
 		}
-		steps, err := measure(ctx, cluster, job)
+		steps, err := measure(ctx, cluster, job, s.withPIDs)
 		if err != nil {
 			return nil, err
 		}
@@ -111,7 +120,13 @@ func (s *command) rowsOf(ctx context.Context, name string) ([]row, error) {
 		case !s.all:
 			steps = steps[:min(len(steps), 1)]
 		}
-		rows = append(rows, steps...)
+		for _, step := range steps {
+			if s.byNode {
+				rows = append(rows, step.byNode...)
+			} else {
+				rows = append(rows, step)
+			}
+		}
 	}
 	return rows, nil
 }
