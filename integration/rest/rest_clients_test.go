@@ -249,6 +249,8 @@ func (p *portal) slinky(r *restClient) {
 	r.get("job/" + id).at("jobs.0").expect(facts{
 		"hold": "false", "comment": "", "name": "renamed", "time_limit": "*45", "tasks": "*2", "memory_per_node": "*100", "requeue": "false", "state_reason": "BeginTime",
 	})
+	r.call("POST job/"+id, `{"minimum_cpus": 4, "tres_per_job": "gres/gpu:2", "shared": ["user"]}`)
+	r.get("job/" + id).at("jobs.0").expect(facts{"cpus": "*4", "tres_per_job": "gres/gpu:2", "shared": `["user"]`})
 	r.call("DELETE jobs/", `{"job_name": "renamed", "job_state": ["PENDING"]}`)
 	r.get("job/" + id).expect(facts{"jobs.0.job_state": `["CANCELLED"]`})
 

@@ -102,7 +102,7 @@ func controllerRoutes() []route {
 		{method: get, path: "jobs/", id: "get_jobs", handler: by((*call).jobs), query: shown, summary: "List the jobs of the queue"},
 		{method: remove, path: "jobs/", id: "delete_jobs", handler: by((*call).signalJobs), body: body("JobSelection", signalFields()), summary: "Cancel or signal the jobs that match every filter"},
 		{method: get, path: "job/{job_id}", id: "get_job", handler: by((*call).job), query: shown, summary: "Get a job, or the tasks of an array"},
-		{method: post, path: "job/{job_id}", id: "post_job", handler: by((*call).updateJob), body: body("JobDescription", jobFields(true)), summary: "Change, hold or release a job"},
+		{method: post, path: "job/{job_id}", id: "post_job", handler: by((*call).updateJob), body: body("JobDescription", updateFields()), summary: "Change, hold or release a job"},
 		{
 			method: remove, path: "job/{job_id}", id: "delete_job", handler: by((*call).signalJob), summary: "Cancel or signal a job",
 			query: []parameter{

@@ -16,12 +16,37 @@ type updateResponse struct {
 	slurmjson.Envelope
 }
 
+// ownKeySetters returns the setters of the fields that scontrol update takes under keys of its own, rather than as options of sbatch.
+func ownKeySetters() map[string]setter {
+	zeroOrOne := func(key string) setter {
+		return func(f *form, v value) error {
+			return to(key)(f, value{text: map[string]string{"false": "0", "true": "1"}[v.text]})
+		}
+	}
+	return map[string]setter{
+		"requeue": zeroOrOne("Requeue"), "contiguous": zeroOrOne("Contiguous"), "minimum_cpus": to("NumCPUs"), "end_time": to("EndTime"),
+		"tres_per_job": to("TresPerJob"), "tres_per_node": to("TresPerNode"), "tres_per_socket": to("TresPerSocket"), "tres_per_task": to("TresPerTask"),
+		"cpus_per_tres": to("CpusPerTres"), "memory_per_tres": to("MemPerTres"),
+		"shared": flags(map[string]string{"NONE": "OverSubscribe=NO", "USER": "OverSubscribe=USER", "OVERSUBSCRIBE": "OverSubscribe=YES"}),
+	}
+}
+
+func updateFields() []field {
+	fields, setters := jobFields(true), ownKeySetters()
+	for i, f := range fields {
+		if set := setters[f.key]; set != nil {
+			fields[i].set = set
+		}
+	}
+	return fields
+}
+
 func (c *call) updateJob(ctx context.Context) (*updateResponse, error) {
 	ref, err := c.jobInPath()
 	if err != nil {
 		return nil, err
 	}
-	job, err := c.readForm(jobFields(true))
+	job, err := c.readForm(updateFields())
 	if err != nil {
 		return nil, err
 	}
@@ -62,18 +87,16 @@ func (c *call) changesOf(job *form, ref *rpc.JobRef) (changes []string, err erro
 	if job.values["priority"].infinite {
 		changes = append(changes, "Priority=-1")
 	}
-	options := joboptions.NewParser(c.console("scontrol", c.origin()))
+	options, ownKeys := joboptions.NewParser(c.console("scontrol", c.origin())), ownKeySetters()
 	for _, s := range job.settings {
-		switch key := options.UpdateKeyOf(s.name); {
-		case s.name == "requeue":
-			changes = append(changes, "Requeue=1")
-		case s.name == "no-requeue":
-			changes = append(changes, "Requeue=0")
-		case key == "":
-			return nil, notSupported.because(fixed, s.field)
-		default:
-			changes = append(changes, key+"="+s.value)
+		key := s.name
+		if ownKeys[s.field] == nil {
+			key = options.UpdateKeyOf(s.name)
 		}
+		if key == "" {
+			return nil, notSupported.because(fixed, s.field)
+		}
+		changes = append(changes, key+"="+s.value)
 	}
 	return changes, nil
 }
