@@ -82,16 +82,16 @@ var numbers = map[string]int32{
 // unspecified is the number of an error that Slurm has none for.
 const unspecified = -1
 
-// A failure is an errno and its cause.
-type failure struct {
+// A requestError is an errno and its cause.
+type requestError struct {
 	errno
 	description string
 }
 
-func (f *failure) Error() string { return f.description }
+func (f *requestError) Error() string { return f.description }
 
 func (e errno) because(format string, args ...any) error {
-	return &failure{e, fmt.Sprintf(format, args...)}
+	return &requestError{e, fmt.Sprintf(format, args...)}
 }
 
 // errnoOf returns the error that stands for a refusal. As in Slurm, most have the status 500, although the request is at fault.
@@ -112,25 +112,25 @@ func errnoOf(refusal *rpc.Failure) errno {
 }
 
 // failureOf words any error. One that comes from neither the cluster nor this package is a parser's, so the request is at fault.
-func failureOf(err error) *failure {
-	if own, isOwn := errors.AsType[*failure](err); isOwn {
+func failureOf(err error) *requestError {
+	if own, isOwn := errors.AsType[*requestError](err); isOwn {
 		return own
 	}
 	if refusal := rpc.FailureOf(err); refusal != nil {
-		return &failure{errnoOf(refusal), refusal.GetMessage()}
+		return &requestError{errnoOf(refusal), refusal.GetMessage()}
 	}
 	call, fromCall := status.FromError(err)
 	switch code := call.Code(); {
 	case code == codes.DeadlineExceeded, code == codes.Canceled, errors.Is(err, context.DeadlineExceeded):
-		return &failure{unreachable, fmt.Sprintf("no answer from the cluster in %v; a change may have taken effect, or may yet", callTime)}
+		return &requestError{unreachable, fmt.Sprintf("no answer from the cluster in %v; a change may have taken effect, or may yet", callTime)}
 	case code == codes.Unavailable:
-		return &failure{unreachable, call.Message()}
+		return &requestError{unreachable, call.Message()}
 	case code == codes.Unauthenticated:
-		return &failure{badToken, call.Message()}
+		return &requestError{badToken, call.Message()}
 	case fromCall:
-		return &failure{errnoOf(nil), call.Message()}
+		return &requestError{errnoOf(nil), call.Message()}
 	}
-	return &failure{invalidQuery, parserMessage(err)}
+	return &requestError{invalidQuery, parserMessage(err)}
 }
 
 // parserMessage returns a command's lines of an error as one.

@@ -91,11 +91,13 @@ func setReservationFlags(f *form, v value) error {
 		if name == "STATIC" {
 			name = "STATIC_ALLOC"
 		}
-		if cleared && name != "HOLD_JOBS_AFTER_END" {
+		switch {
+		case name == "REOCCURRING": // It only sums up the flags for periods.
+		case name == "HOLD_JOBS_AFTER_END": // Its NO_ is part of its name.
+			words = append(words, flag)
+		case cleared:
 			words = append(words, "-"+name)
-		} else if cleared {
-			words = append(words, "NO_"+name)
-		} else if name != "REOCCURRING" { // It only sums up the flags for periods.
+		default:
 			words = append(words, name)
 		}
 	}

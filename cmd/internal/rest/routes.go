@@ -52,7 +52,7 @@ func by[A any, P interface {
 	*A
 	slurmjson.Response
 }](method func(*call, context.Context) (P, error)) handler {
-	return handler{reflect.TypeFor[A](), func(c *call, ctx context.Context) (slurmjson.Response, error) { //nolint:revive // the order of a method's
+	return handler{reflect.TypeFor[A](), func(c *call, ctx context.Context) (slurmjson.Response, error) {
 		response, err := method(c, ctx)
 		if response == nil {
 			return nil, err
