@@ -45,7 +45,11 @@ func (s *State) checkPartitionUnused(name string) *rpc.Failure {
 func (t *txn) replaceDocument(cmd *SetConfig) *Result {
 	t.header.Document = cmd.Document
 	t.header.ConfigRevision++
+	endsScrontab := t.Config().AllowsScrontab() && !cmd.Config.AllowsScrontab()
 	t.useConfig(cmd.Config)
+	if endsScrontab {
+		t.dropWaitingCronRuns()
+	}
 	return &Result{Id: t.header.ConfigRevision}
 }
 

@@ -19,10 +19,21 @@ import (
 // cronRetry is how long the leader leaves an entry alone after its next run was refused.
 const cronRetry = int64(time.Minute)
 
+// CheckScrontabAllowed refuses a new table or run while the cluster document has switched them off.
+func (s *State) CheckScrontabAllowed() *rpc.Failure {
+	if s.Config().AllowsScrontab() {
+		return nil
+	}
+	return rpc.Problem_PROBLEM_NOT_PERMITTED.Refuse("", "scrontab is disabled on this cluster: its document has scrontab: false")
+}
+
 // setCrontab works on a fork, since it knows only at its last entry whether it may change anything.
 func (t *txn) setCrontab(cmd *SetCrontab) *Result {
 	if cmd.Revision != nil && *cmd.Revision != t.Crontab(cmd.Owner.Uid).GetRevision() {
 		return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "the crontab of %s has changed since it was read", cmd.Owner.Name)
+	}
+	if failure := t.CheckScrontabAllowed(); failure != nil && len(cmd.Text) > 0 {
+		return &Result{Failure: failure}
 	}
 	trial := *t
 	trial.State = t.Fork()
@@ -47,6 +58,7 @@ func (t *txn) replaceCrontab(cmd *SetCrontab) *rpc.Failure {
 	if len(cmd.Text) == 0 {
 		return nil
 	}
+	t.adoptRuns(cmd.Owner, entries)
 	for i, entry := range entries {
 		if !entry.takes(cmd.Runs[i]) {
 			continue
@@ -55,7 +67,7 @@ func (t *txn) replaceCrontab(cmd *SetCrontab) *rpc.Failure {
 			return entry.Entry.Blame(failure)
 		}
 	}
-	tab := &Crontab{Uid: uid, Text: cmd.Text, Entries: entries, Revision: t.Index(), Zone: cmd.Zone, Host: cmd.Host}
+	tab := &Crontab{Uid: uid, UserName: cmd.Owner.Name, Text: cmd.Text, Entries: entries, Revision: t.Index(), Zone: cmd.Zone, Host: cmd.Host}
 	t.storeCrontab(uid, tab)
 	if tab.bytes() > old.bytes() && t.Storage(uid) > t.StorageQuota() {
 		return t.refuseStorage(uid, cmd.Owner.Name, ", of which this crontab is "+units.FormatBytes(tab.bytes()))
@@ -63,37 +75,42 @@ func (t *txn) replaceCrontab(cmd *SetCrontab) *rpc.Failure {
 	return nil
 }
 
-// inheritRuns returns the entries of a new table, and those of the old one whose jobs none of them goes on with. An entry
-// takes over from one that is unchanged, or else from one with the same script whose run has started. So to edit a
-// table neither loses a run that is due, nor starts one beside itself.
+// inheritRuns returns the entries of a new table, and those of the old one that none of them takes over from. An entry
+// takes over from one that is unchanged, so to edit a table loses neither a run that is due nor a hold.
 func (t *txn) inheritRuns(cmd *SetCrontab, old []*CronEntry) (entries, dropped []*CronEntry) {
-	unchanged := func(i int, before *CronEntry) bool {
-		// A run that was queued in another time zone may come before the new table's first, and would then be one too many.
-		early := before.Due > t.now && before.Due < Nanos(cmd.Runs[i].BeginTime)
-		return !early && sameCronEntry(before.Entry, cmd.Entries[i])
-	}
-	started := func(i int, before *CronEntry) bool {
-		return t.Job(before.JobId).GetRun() != nil && bytes.Equal(before.Entry.Script, cmd.Entries[i].Script)
-	}
-	entries, dropped = make([]*CronEntry, len(cmd.Entries)), slices.Clone(old)
-	for _, continues := range []func(int, *CronEntry) bool{unchanged, started} {
-		for i, entry := range cmd.Entries {
-			if entries[i] != nil {
-				continue
-			}
-			place := slices.IndexFunc(dropped, func(before *CronEntry) bool { return continues(i, before) })
-			if place >= 0 {
-				entries[i] = &CronEntry{Entry: entry, JobId: dropped[place].JobId, Due: dropped[place].Due}
-				dropped = slices.Delete(dropped, place, place+1)
-			}
+	dropped = slices.Clone(old)
+	for i, given := range cmd.Entries {
+		entry := &CronEntry{Entry: given}
+		place := slices.IndexFunc(dropped, func(before *CronEntry) bool {
+			// A run that was queued in another time zone may come before the new table's first, and would then be one too many.
+			early := before.Due > t.now && before.Due < Nanos(cmd.Runs[i].BeginTime)
+			return !early && sameCronEntry(before.Entry, given)
+		})
+		if place >= 0 {
+			entry.JobId, entry.Due = dropped[place].JobId, dropped[place].Due
+			dropped = slices.Delete(dropped, place, place+1)
 		}
-	}
-	for i, entry := range cmd.Entries {
-		if entries[i] == nil {
-			entries[i] = &CronEntry{Entry: entry}
-		}
+		entries = append(entries, entry)
 	}
 	return entries, dropped
+}
+
+// adoptRuns gives each edited entry that has no job an unfinished run of its script, if one has outlasted its own entry.
+// So a command does not start beside itself, even if it was out of the table for a while.
+func (t *txn) adoptRuns(owner *rpc.User, entries []*CronEntry) {
+	if !slices.ContainsFunc(entries, func(entry *CronEntry) bool { return entry.JobId == 0 }) {
+		return
+	}
+	for job := range t.LatestJobsOf(owner) {
+		t.work++
+		if job.State.Finished() || !job.isCronRun() || slices.ContainsFunc(entries, func(entry *CronEntry) bool { return entry.JobId == job.Id }) {
+			continue
+		}
+		place := slices.IndexFunc(entries, func(entry *CronEntry) bool { return entry.JobId == 0 && bytes.Equal(entry.Entry.Script, job.Script()) })
+		if place >= 0 {
+			entries[place].JobId, entries[place].Due = job.Id, max(entries[place].Due, job.beginTime())
+		}
+	}
 }
 
 // sameCronEntry reports whether two entries differ at most in where they stand in the text.
@@ -124,6 +141,9 @@ func (t *txn) queueCronRuns(cmd *QueueCronRuns) *Result {
 	tab := t.Crontab(cmd.Owner.Uid)
 	if tab == nil || tab.Revision != cmd.Revision {
 		return refuse(rpc.Problem_PROBLEM_CONFLICT, "", "the crontab has changed")
+	}
+	if failure := t.CheckScrontabAllowed(); failure != nil {
+		return &Result{Failure: failure}
 	}
 	tab = tab.edit()
 	for _, run := range cmd.Runs {
@@ -158,9 +178,36 @@ func (t *txn) noteCronRunEnd(job *Job) {
 
 // dropCronRun cancels and saves an edited job that waits.
 func (t *txn) dropCronRun(job *Job, why string) {
-	job.CancelledBy = &t.actor.Uid
+	if t.actor != nil {
+		job.CancelledBy = &t.actor.Uid
+	}
 	t.finish(job, cancelled, rpc.JobReason_JOB_REASON_UNSPECIFIED, why)
 	t.save(job)
+}
+
+// dropWaitingCronRuns cancels every entry's run that waits, once scrontab is switched off. A held one stays, since the
+// next run would not have the hold.
+func (t *txn) dropWaitingCronRuns() {
+	for _, old := range slices.Collect(t.crontabs.Values()) {
+		tab := old.edit()
+		var waiting []*Job
+		for place, entry := range old.Entries {
+			job := t.Job(entry.JobId)
+			if job.GetState() != pending || job.Hold != notHeld {
+				continue
+			}
+			waiting = append(waiting, job)
+			entry = tab.editEntry(place)
+			entry.JobId = 0
+			if entry.Due > t.now { // That time can be queued again, should scrontab be back by then.
+				entry.Due--
+			}
+		}
+		t.storeCrontab(tab.Uid, tab)
+		for _, job := range waiting {
+			t.dropCronRun(job.edit(), "scrontab was switched off in the cluster document")
+		}
+	}
 }
 
 // controlCronRun does what is special about a command on a run of a crontab entry, and reports whether that is all

@@ -3367,7 +3367,9 @@ type Crontab struct {
 	// The time zone of the schedules, which was the leader's when the table was set.
 	Zone []*rpc.ZoneOffset `protobuf:"bytes,5,rep,name=zone,proto3" json:"zone,omitempty"`
 	// The host that it was set from, as a partition's allow_hosts sees it.
-	Host          string `protobuf:"bytes,6,opt,name=host,proto3" json:"host,omitempty"`
+	Host string `protobuf:"bytes,6,opt,name=host,proto3" json:"host,omitempty"`
+	// The user's name when it was set. Under another name the uid may be somebody else's.
+	UserName      string `protobuf:"bytes,7,opt,name=user_name,json=userName,proto3" json:"user_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3440,6 +3442,13 @@ func (x *Crontab) GetZone() []*rpc.ZoneOffset {
 func (x *Crontab) GetHost() string {
 	if x != nil {
 		return x.Host
+	}
+	return ""
+}
+
+func (x *Crontab) GetUserName() string {
+	if x != nil {
+		return x.UserName
 	}
 	return ""
 }
@@ -3816,14 +3825,15 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\x04cpus\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x02R\x04cpus\x12#\n" +
 	"\n" +
 	"start_time\x18\x05 \x01(\x03B\x04\xa8\x9f\x19\x02R\tstartTime\x12\x1f\n" +
-	"\bend_time\x18\x06 \x01(\x03B\x04\xa8\x9f\x19\x02R\aendTime\"\xe4\x01\n" +
+	"\bend_time\x18\x06 \x01(\x03B\x04\xa8\x9f\x19\x02R\aendTime\"\x87\x02\n" +
 	"\aCrontab\x12\x16\n" +
 	"\x03uid\x18\x01 \x01(\rB\x04\xa8\x9f\x19\x02R\x03uid\x12\x18\n" +
 	"\x04text\x18\x02 \x01(\fB\x04\xa8\x9f\x19\x02R\x04text\x129\n" +
 	"\aentries\x18\x03 \x03(\v2\x19.quorate.fsm.v1.CronEntryB\x04\xa8\x9f\x19\x02R\aentries\x12 \n" +
 	"\brevision\x18\x04 \x01(\x04B\x04\xa8\x9f\x19\x02R\brevision\x120\n" +
 	"\x04zone\x18\x05 \x03(\v2\x16.quorate.v1.ZoneOffsetB\x04\xa8\x9f\x19\x02R\x04zone\x12\x18\n" +
-	"\x04host\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x02R\x04host\"\xcd\x01\n" +
+	"\x04host\x18\x06 \x01(\tB\x04\xa8\x9f\x19\x02R\x04host\x12!\n" +
+	"\tuser_name\x18\a \x01(\tB\x04\xa8\x9f\x19\x02R\buserName\"\xcd\x01\n" +
 	"\tCronEntry\x121\n" +
 	"\x05entry\x18\x01 \x01(\v2\x15.quorate.v1.CronEntryB\x04\xa8\x9f\x19\x02R\x05entry\x12\x1b\n" +
 	"\x06job_id\x18\x02 \x01(\x04B\x04\xa8\x9f\x19\x02R\x05jobId\x12\x16\n" +

@@ -937,9 +937,12 @@ type ListJobsRequest struct {
 	// partitions, account and quality of service. The owner's group, reason_detail and eligible_time are left out.
 	Brief bool `protobuf:"varint,5,opt,name=brief,proto3" json:"brief,omitempty"`
 	// Send each large part of a spec once in a page, however many jobs have it. See shared_specs in the response.
-	ShareSpecs    bool `protobuf:"varint,6,opt,name=share_specs,json=shareSpecs,proto3" json:"share_specs,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ShareSpecs bool `protobuf:"varint,6,opt,name=share_specs,json=shareSpecs,proto3" json:"share_specs,omitempty"`
+	// Leave out the jobs whose partitions are all hidden, unless the caller is an operator. A job that has started
+	// has only the partition that it runs in.
+	SkipHiddenPartitions bool `protobuf:"varint,7,opt,name=skip_hidden_partitions,json=skipHiddenPartitions,proto3" json:"skip_hidden_partitions,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *ListJobsRequest) Reset() {
@@ -1010,6 +1013,13 @@ func (x *ListJobsRequest) GetBrief() bool {
 func (x *ListJobsRequest) GetShareSpecs() bool {
 	if x != nil {
 		return x.ShareSpecs
+	}
+	return false
+}
+
+func (x *ListJobsRequest) GetSkipHiddenPartitions() bool {
+	if x != nil {
+		return x.SkipHiddenPartitions
 	}
 	return false
 }
@@ -2847,7 +2857,7 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"\battempts\x18\x02 \x03(\v2\x13.quorate.v1.AttemptR\battempts\x12&\n" +
 	"\x05steps\x18\x03 \x03(\v2\x10.quorate.v1.StepR\x05steps\x12\x1d\n" +
 	"\n" +
-	"rest_token\x18\x04 \x01(\tR\trestToken\"\xcd\x01\n" +
+	"rest_token\x18\x04 \x01(\tR\trestToken\"\x83\x02\n" +
 	"\x0fListJobsRequest\x12-\n" +
 	"\x06filter\x18\x01 \x01(\v2\x15.quorate.v1.JobFilterR\x06filter\x12\x18\n" +
 	"\adetails\x18\x02 \x01(\bR\adetails\x12\x1b\n" +
@@ -2856,7 +2866,8 @@ const file_quorate_v1_job_service_proto_rawDesc = "" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\x12\x14\n" +
 	"\x05brief\x18\x05 \x01(\bR\x05brief\x12\x1f\n" +
 	"\vshare_specs\x18\x06 \x01(\bR\n" +
-	"shareSpecs\"\xdd\x01\n" +
+	"shareSpecs\x124\n" +
+	"\x16skip_hidden_partitions\x18\a \x01(\bR\x14skipHiddenPartitions\"\xdd\x01\n" +
 	"\x10ListJobsResponse\x12#\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x0f.quorate.v1.JobR\x04jobs\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +

@@ -180,7 +180,7 @@ func TestOneUsersLoopIsLimitedAndNobodyElses(t *testing.T) {
 	if err := list(other); err != nil {
 		t.Errorf("another user got %v", err)
 	}
-	c.Shell("for i in 1 2 3; do squeue || exit; done").Succeeded(t) // commands wait their turn
+	c.Shell("for i in 1 2 3 4 5 6; do squeue || exit; done").Succeeded(t) // commands wait their turn
 }
 
 // The command line holds the script of sbatch --wrap, the values of --export, and the script's arguments.

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -39,6 +40,9 @@ func (s *Server) nextCronRuns(ctx context.Context, view *fsm.State, tab *fsm.Cro
 	cmd := &fsm.QueueCronRuns{Owner: &rpc.User{Uid: tab.Uid}, Revision: tab.Revision}
 	owner, err := s.cronOwner(ctx, view, tab.Uid)
 	if err == nil {
+		err = checkSameUser(tab, owner)
+	}
+	if err == nil {
 		cmd.Owner = owner
 	}
 	for place, entry := range tab.Entries {
@@ -58,6 +62,14 @@ func (s *Server) nextCronRuns(ctx context.Context, view *fsm.State, tab *fsm.Cro
 		cmd.Runs = append(cmd.Runs, run)
 	}
 	return cmd
+}
+
+// checkSameUser keeps a table that somebody has left behind from running as the next user with their uid.
+func checkSameUser(tab *fsm.Crontab, owner *rpc.User) error {
+	if owner.Name != tab.UserName {
+		return fmt.Errorf("it is now %s, and the table was set for %s; set it again, or remove it", owner.Name, tab.UserName)
+	}
+	return nil
 }
 
 // cronOwner returns a user in the groups that they have now. Their own group is their primary one, since a table outlasts any other.
@@ -84,6 +96,11 @@ func (s *Server) admitCronRun(view *fsm.State, owner *rpc.User, tab *fsm.Crontab
 	}
 	spec := table.Edit(entry.Spec)
 	spec.BeginTime = timestamppb.New(due)
+	// Each run has an id of its own, and slurm-%j.out would leave a file for each. The name is not in the entry, which
+	// would then change whenever a line was added above it.
+	if len(spec.Stdout) == 0 {
+		spec.Stdout = fmt.Appendf(nil, "scrontab-%d.out", entry.Line())
+	}
 	rights := access.Of(view, access.Caller{UID: owner.Uid, Name: owner.Name, HostOwner: owner.Uid == 0})
 	request := admission.Request{Owner: owner, Admin: rights.Operator(), Host: tab.Host, Spec: spec, CronSchedule: entry.Schedule}
 	return admission.Admit(view, request, time.Now().UnixNano())

@@ -120,13 +120,10 @@ func (s *Server) prepareCrontab(ctx context.Context, cmd *fsm.SetCrontab) error 
 
 // checkScrontab says why the cluster takes no recurring jobs, if so.
 func checkScrontab(view *fsm.State) *rpc.Failure {
-	switch {
-	case view.AtVersion1():
+	if view.AtVersion1() {
 		return rpc.Problem_PROBLEM_CLUSTER_NOT_READY.Refuse("", "scrontab needs cluster version 2, and the cluster is at 1 until quorate upgrade finalize is run")
-	case !view.Config().AllowsScrontab():
-		return notPermitted.Refuse("", "scrontab is disabled on this cluster: its document has scrontab: false")
 	}
-	return nil
+	return view.CheckScrontabAllowed()
 }
 
 func checkCrontab(request *rpc.SetCrontabRequest) *rpc.Failure {

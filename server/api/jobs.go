@@ -41,7 +41,14 @@ func (s *Server) ListJobs(ctx context.Context, request *rpc.ListJobsRequest) (*r
 	response, forecast := &rpc.ListJobsResponse{Now: timestamppb.Now(), Cursor: cursorAt(view.LastEvent())}, s.forecasts.forPage(view, request.PageToken)
 	page := encodedPage{specWriter: specWriter{call: callOf(ctx), shares: request.ShareSpecs}, most: pageSize(request.PageSize)}
 	brief, single := briefDescriber{}, &rpc.ListJobsResponse{Jobs: []*rpc.Job{nil}}
+	var hidden hiddenPartitions
+	if request.SkipHiddenPartitions {
+		hidden = callOf(ctx).hiddenPartitions(view)
+	}
 	response.NextPageToken, err = s.eachOnPage(ctx, view, request.Filter, request.PageToken, func(match fsm.Match) bool {
+		if hidden.hide(match.Job) {
+			return true
+		}
 		if page.full() {
 			return false
 		}

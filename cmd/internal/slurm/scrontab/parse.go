@@ -111,7 +111,7 @@ func (p *parser) readLine(number uint32, line string) error {
 		return nil
 	case line[0] == '*' || line[0] == '@' || line[0] >= '0' && line[0] <= '9':
 		p.lines = append(p.lines, number)
-		return p.addEntry(number, line)
+		return p.addEntry(line)
 	}
 	return p.variables.define(line)
 }
@@ -132,7 +132,7 @@ func (p *parser) applyOptions(text string) error {
 	return getopt.Apply(line.Uses)
 }
 
-func (p *parser) addEntry(number uint32, line string) error {
+func (p *parser) addEntry(line string) error {
 	if len(p.entries) == limits.CronEntries {
 		return fmt.Errorf("a crontab may have at most %d entries", limits.CronEntries)
 	}
@@ -149,9 +149,6 @@ func (p *parser) addEntry(number uint32, line string) error {
 	o.DefaultName = console.Printable(program[:min(len(program), longestName)])
 	o.Script = request.Script{Path: o.DefaultName, Text: []byte("#!/bin/sh\n# This job was submitted through scrontab.\n" + text + "\n")}
 	o.Spec.LoginEnvironment = o.Spec.LoginEnvironment || o.Export.Base != request.EmptyEnvironment
-	if len(o.Spec.Stdout) == 0 { // Each run has an id of its own, and slurm-%j.out would leave a file for each.
-		o.Spec.Stdout = fmt.Appendf(nil, "scrontab-%d.out", number)
-	}
 	if !p.propagates {
 		origin.Limits = nil
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -121,12 +122,24 @@ func (s *command) install(ctx context.Context, source string, input io.Reader, r
 	if err != nil {
 		return err
 	}
+	files := s.Files
+	if s.user != "" && os.Geteuid() == 0 {
+		s.Files = noFiles{files}
+	}
 	entries, err := s.parse(source, text, owner.home)
+	s.Files = files
 	if err != nil {
 		return err
 	}
 	_, err = s.cluster.SetCrontab(ctx, &rpc.SetCrontabRequest{User: s.user, Text: []byte(text), Entries: entries, Revision: revision})
 	return err
+}
+
+// noFiles keeps root from opening the paths that another user's table names.
+type noFiles struct{ console.Files }
+
+func (noFiles) Open(name string) (*os.File, error) {
+	return nil, &os.PathError{Op: "open", Path: name, Err: errors.New("root reads no file for a table that is set with -u; list the nodes instead")}
 }
 
 // readText returns a table's text without what editors on Windows add.

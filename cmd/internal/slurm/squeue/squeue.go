@@ -150,9 +150,6 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		s.filter.States = states
 	}
 	if s.json.Wanted() {
-		if err := s.consultConfig(ctx, false); err != nil {
-			return err
-		}
 		return s.Repeat(ctx, s.interval, func() error { return s.printJSON(ctx) })
 	}
 	layout, err := s.fields.Layout(s.Choice(s.start), format)
@@ -163,7 +160,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err != nil {
 		return err
 	}
-	if err := s.consultConfig(ctx, showsCluster(layout.Fields())); err != nil {
+	if err := findClusterName(ctx, s, layout.Fields()); err != nil {
 		return err
 	}
 	brief := len(s.licenses) == 0 && layout.HasOnly(briefFields) && order.HasOnly(briefFields)
@@ -197,14 +194,15 @@ func (s *command) list(ctx context.Context, brief bool) ([]view.Job, error) {
 	}
 	style := view.NewStyle(s.Console)
 	style.NoConvert = s.noConvert
-	jobs, err := view.Jobs(ctx, s.Console, style, &rpc.ListJobsRequest{Filter: &s.filter, Details: s.start || s.json.Wanted(), Brief: brief})
+	request := &rpc.ListJobsRequest{Filter: &s.filter, Details: s.start || s.json.Wanted(), Brief: brief, SkipHiddenPartitions: s.hides()}
+	jobs, err := view.Jobs(ctx, s.Console, style, request)
 	if unknownUser(err) {
 		err = s.dropUnknownUsers(ctx)
 		if err != nil || len(s.filter.Users) == 0 {
 			s.filter.States = nil // an empty list of users would match everyone
 			return nil, err
 		}
-		jobs, err = view.Jobs(ctx, s.Console, style, &rpc.ListJobsRequest{Filter: &s.filter, Details: s.start || s.json.Wanted(), Brief: brief})
+		jobs, err = view.Jobs(ctx, s.Console, style, request)
 	}
 	if err != nil {
 		return nil, err

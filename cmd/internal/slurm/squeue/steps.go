@@ -53,11 +53,14 @@ func (s *command) runForSteps(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.consultConfig(ctx, showsCluster(layout.Fields())); err != nil {
+	if err := findClusterName(ctx, s, layout.Fields()); err != nil {
 		return err
 	}
 	return s.Repeat(ctx, s.interval, func() error {
 		steps, err := view.LiveSteps(ctx, s.Console, view.NewStyle(s.Console), &s.filter, s.stepIDs...)
+		if err == nil {
+			steps, err = s.withoutHiddenSteps(ctx, steps)
+		}
 		steps = order.Sort(slices.DeleteFunc(steps, func(one step) bool { return s.fails(one.Job) }))
 		switch {
 		case err != nil:
