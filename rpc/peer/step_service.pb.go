@@ -609,7 +609,7 @@ type StepShape struct {
 	InheritsNodes bool `protobuf:"varint,39,opt,name=inherits_nodes,json=inheritsNodes,proto3" json:"inherits_nodes,omitempty"`
 	// So is tasks.
 	InheritsTasks bool `protobuf:"varint,40,opt,name=inherits_tasks,json=inheritsTasks,proto3" json:"inherits_tasks,omitempty"`
-	// Features that each of its nodes must have: its job's own constraint, or else names joined either by & or by |.
+	// Features that each of its nodes must have: a constraint without brackets or counts, or else its job's own.
 	Constraint string `protobuf:"bytes,50,opt,name=constraint,proto3" json:"constraint,omitempty"`
 	// The fewest CPUs that it takes on each node.
 	MinCpusPerNode uint32 `protobuf:"varint,51,opt,name=min_cpus_per_node,json=minCpusPerNode,proto3" json:"min_cpus_per_node,omitempty"`

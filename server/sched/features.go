@@ -3,6 +3,7 @@ package sched
 import (
 	"slices"
 
+	"github.com/quorate/quorate/config/constraint"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/limits"
 )
@@ -35,36 +36,36 @@ func (s *shape) readFeatures() *rpc.Failure {
 	if failure != nil {
 		return failure
 	}
-	named := slices.Concat(required.features, preferred.features)
-	stray := slices.IndexFunc(batch.features, func(feature string) bool { return !slices.Contains(named, feature) })
+	named := slices.Concat(required.Features, preferred.Features)
+	stray := slices.IndexFunc(batch.Features, func(feature string) bool { return !slices.Contains(named, feature) })
 	switch {
-	case preferred.counts != nil:
+	case preferred.Counts != nil:
 		return problem.Refuse(preferenceField, "--prefer takes no counts; --constraint does")
-	case preferred.options != nil && (required.options != nil || required.counts != nil):
+	case preferred.Options != nil && (required.Options != nil || required.Counts != nil):
 		return problem.Refuse(preferenceField, "--prefer cannot have brackets if --constraint has brackets or a count")
-	case batch.options != nil || batch.counts != nil:
+	case batch.Options != nil || batch.Counts != nil:
 		return problem.Refuse(batchField, "--batch is about one node, and takes neither brackets nor counts")
 	case stray >= 0:
-		return problem.Refuse(batchField, "--batch names the feature %.80q, and --constraint does not", batch.features[stray])
+		return problem.Refuse(batchField, "--batch names the feature %.80q, and --constraint does not", batch.Features[stray])
 	}
 
-	s.constraint, s.batchConstraint = required.each, batch.each
-	if preferred.each != nil {
+	s.constraint, s.batchConstraint = required.Each, batch.Each
+	if preferred.Each != nil {
 		s.preference = s.optionsOf(preferred)
 	}
 	// A constraint that the site's rules have set or approved must not be lost to an option that they do not see.
-	replaces := preferred.each != nil && required.each != nil && !s.site.rules.useConstraint
-	if replaces || required.options != nil {
+	replaces := preferred.Each != nil && required.Each != nil && !s.site.rules.useConstraint
+	if replaces || required.Options != nil {
 		s.setTerms().options = s.optionsOf(required)
 	}
 	if replaces {
 		s.terms.instead = s.preference
 	}
-	for _, term := range required.counts {
-		s.setTerms().counts = append(s.setTerms().counts, featureCount{s.nodesMeeting(term.constraint, anyOption), term.text, term.nodes})
+	for _, term := range required.Counts {
+		s.setTerms().counts = append(s.setTerms().counts, featureCount{s.nodesMeeting(term.Condition, constraint.AnyOption), term.Text, term.Nodes})
+		s.countedNodes = min(s.countedNodes+term.Nodes, unbounded)
 	}
-	s.countedNodes = required.countedNodes()
-	if required.options != nil {
+	if required.Options != nil {
 		return s.checkOverlap(constraintField, s.terms.options)
 	}
 	return s.checkOverlap(preferenceField, s.preference)
@@ -88,14 +89,14 @@ func (s *shape) checkOverlap(field string, options []featureOption) *rpc.Failure
 	return nil
 }
 
-func (s *shape) parseFeatures(field, text string) (featureRequest, *rpc.Failure) {
+func (s *shape) parseFeatures(field, text string) (constraint.Request, *rpc.Failure) {
 	const problem = rpc.Problem_PROBLEM_INVALID_FEATURE
-	parsed, err := parseConstraint(text)
+	parsed, err := constraint.Parse(text)
 	if err != nil {
 		return parsed, problem.Refuse(field, "the constraint %.80q is not valid: %v", text, err)
 	}
-	if i := slices.IndexFunc(parsed.features, func(feature string) bool { return !s.site.features[feature] }); i >= 0 {
-		s.unknownName = problem.Refuse(field, "no node has the feature %.80q%s", parsed.features[i], didYouMean(parsed.features[i], s.site.features))
+	if i := slices.IndexFunc(parsed.Features, func(feature string) bool { return !s.site.features[feature] }); i >= 0 {
+		s.unknownName = problem.Refuse(field, "no node has the feature %.80q%s", parsed.Features[i], didYouMean(parsed.Features[i], s.site.features))
 	}
 	return parsed, nil
 }
@@ -107,26 +108,26 @@ type featureOption struct {
 }
 
 // optionsOf returns the ways to meet a constraint, in the order in which they are written.
-func (s *shape) optionsOf(r featureRequest) (options []featureOption) {
-	if r.options == nil {
-		return []featureOption{{set: s.nodesMeeting(r.each, anyOption)}}
+func (s *shape) optionsOf(r constraint.Request) (options []featureOption) {
+	if r.Options == nil {
+		return []featureOption{{set: s.nodesMeeting(r.Each, constraint.AnyOption)}}
 	}
 	// What surrounds the brackets is read twice for each node, not once for each option.
-	possible, certain := s.nodesMeeting(r.each, bracketMet), s.nodesMeeting(r.each, bracketUnmet)
-	for _, option := range r.options {
-		set := s.nodesMeeting(option.constraint, anyOption)
+	possible, certain := s.nodesMeeting(r.Each, constraint.BracketMet), s.nodesMeeting(r.Each, constraint.BracketUnmet)
+	for _, option := range r.Options {
+		set := s.nodesMeeting(option.Condition, constraint.AnyOption)
 		set.keepOnly(possible)
 		set.addAll(certain)
-		options = append(options, featureOption{set, option.text})
+		options = append(options, featureOption{set, option.Text})
 	}
 	return options
 }
 
 // nodesMeeting returns the nodes of the partition that meet a constraint.
-func (s *shape) nodesMeeting(c *constraint, bracket bracketValue) nodeSet {
+func (s *shape) nodesMeeting(c *constraint.Condition, bracket constraint.BracketValue) nodeSet {
 	set := newNodeSet(len(s.site.nodes))
 	for _, machine := range s.partition.Machines {
-		if c.holdsWith(bracket, machine.Features) {
+		if c.HoldsWith(bracket, machine.Features) {
 			set.add(int32(machine.Index))
 		}
 	}
@@ -135,7 +136,7 @@ func (s *shape) nodesMeeting(c *constraint, bracket bracketValue) nodeSet {
 
 // hasFeatures reports whether a node meets the job's constraint, or a preference that may stand in for it.
 func (s *shape) hasFeatures(node int32) bool {
-	return s.constraint.holds(s.site.Machines[node].Features) ||
+	return s.constraint.Holds(s.site.Machines[node].Features) ||
 		s.terms != nil && slices.ContainsFunc(s.terms.instead, func(option featureOption) bool { return option.set.has(node) })
 }
 
@@ -163,7 +164,7 @@ func (s *shape) pickPreferred(offers []offer, how search) []offer {
 // putBatchNodeFirst moves the first offer with the features that the job wants for its script to the front. The other
 // offers of its block follow it, so that those stay together.
 func (s *shape) putBatchNodeFirst(chosen []offer) {
-	at := slices.IndexFunc(chosen, func(o offer) bool { return s.batchConstraint.holds(s.site.Machines[o.node].Features) })
+	at := slices.IndexFunc(chosen, func(o offer) bool { return s.batchConstraint.Holds(s.site.Machines[o.node].Features) })
 	if at <= 0 {
 		return
 	}

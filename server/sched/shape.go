@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/quorate/quorate/config/constraint"
 	"github.com/quorate/quorate/config/suggest"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/fsm/layout"
@@ -33,10 +34,10 @@ type shape struct {
 	// does no harm to a job whose excluded node or alternative feature has been removed since.
 	refusal, unknownName *rpc.Failure
 
-	constraint       *constraint
-	batchConstraint  *constraint     // of the node that runs its script, if it has one such
-	preference       []featureOption // nodes that it can do without
-	countedNodes     int64           // that the counts of its constraint ask for
+	constraint       *constraint.Condition
+	batchConstraint  *constraint.Condition // of the node that runs its script, if it has one such
+	preference       []featureOption       // nodes that it can do without
+	countedNodes     int64                 // that the counts of its constraint ask for
 	terms            *setTerms
 	namedTasks       map[int32]int64 // the tasks of each named node, if it gives them
 	named, failed    []int32

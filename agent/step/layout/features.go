@@ -2,36 +2,29 @@ package layout
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
+	"github.com/quorate/quorate/config/constraint"
+	"github.com/quorate/quorate/rpc/limits"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
-// constraint is a step's --constraint. The zero value holds on every node.
-type constraint struct {
-	features []string
-	anyOne   bool
-}
-
-// constraintOf reads a shape's constraint.
-func constraintOf(shape *peer.StepShape) (constraint, error) {
+// constraintOf reads a step's --constraint. It returns nil, which holds on every node, if there is none.
+func constraintOf(shape *peer.StepShape) (*constraint.Condition, error) {
 	text := shape.GetConstraint()
-	all, anyOne := strings.ContainsAny(text, "&,"), strings.Contains(text, "|")
-	if all && anyOne || strings.ContainsAny(text, "()[]*") {
-		return constraint{}, fmt.Errorf("%w\na step's --constraint is its job's own, or features joined either by & or by |, and %.80q is neither", errBadFeatures, text)
+	if len(text) > limits.Label {
+		return nil, fmt.Errorf("%w\nthe constraint is longer than %d bytes", errBadFeatures, limits.Label)
 	}
-	return constraint{strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune("&,| ", r) }), anyOne}, nil
+	parsed, err := constraint.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%w\nthe constraint %.80q is not valid: %w", errBadFeatures, text, err)
+	}
+	if parsed.Options != nil || parsed.Counts != nil {
+		return nil, fmt.Errorf("%w\na step's constraint has brackets or counts only if it is its job's own, and %.80q is not", errBadFeatures, text)
+	}
+	return parsed.Each, nil
 }
 
-// holds is true for a node whose features are not known, as under a leader of cluster version 1.
-func (c constraint) holds(n *jobNode) bool {
-	if len(c.features) == 0 || n.features == nil {
-		return true
-	}
-	has := func(feature string) bool { return slices.Contains(n.features.GetNames(), feature) }
-	if c.anyOne {
-		return slices.ContainsFunc(c.features, has)
-	}
-	return !slices.ContainsFunc(c.features, func(feature string) bool { return !has(feature) })
+// meets is true for a node whose features are not known, as under a leader of cluster version 1.
+func (n *jobNode) meets(c *constraint.Condition) bool {
+	return n.features == nil || c.Holds(n.features.GetNames())
 }

@@ -128,7 +128,7 @@ func candidatesFor(picker *cpuPicker, free, whole []nodeResources) (candidates [
 	}
 	lack = errNoCPUs
 	for i, r := range free {
-		if excluded[r.name] || i < int(shape.GetRelative()) || !features.holds(r.jobNode) {
+		if excluded[r.name] || i < int(shape.GetRelative()) || !r.meets(features) {
 			continue
 		}
 		eligible++

@@ -84,7 +84,7 @@ func (p *Pool) shrink(shape *peer.StepShape) {
 		return
 	}
 	features, _ := constraintOf(shape) // If that fails, so will the layout.
-	usable := slices.DeleteFunc(slices.Clone(p.whole), func(r nodeResources) bool { return !features.holds(r.jobNode) })
+	usable := slices.DeleteFunc(slices.Clone(p.whole), func(r nodeResources) bool { return !r.meets(features) })
 	if len(p.lost) == 0 && len(usable) == len(p.whole) {
 		return
 	}

@@ -1,4 +1,4 @@
-package sched
+package constraint
 
 import (
 	"slices"
@@ -37,7 +37,7 @@ func holdsNaively(text string, has []string) bool {
 	return stack[0].value
 }
 
-func (c *constraint) height() (height int) {
+func (c *Condition) height() (height int) {
 	for _, term := range c.terms {
 		height = max(height, 1+term.height())
 	}
@@ -50,14 +50,14 @@ func FuzzConstraint(f *testing.F) {
 		f.Add(text, uint16(0b101))
 	}
 	f.Fuzz(func(t *testing.T, text string, chosen uint16) {
-		parsed, err := parseConstraint(text)
-		c, named := parsed.each, parsed.features
+		parsed, err := Parse(text)
+		c, named := parsed.Each, parsed.Features
 		if err != nil || c == nil {
 			return
 		}
-		if parsed.counts != nil {
-			if !c.holds(named) || parsed.options != nil || slices.ContainsFunc(parsed.counts, func(term countedTerm) bool { return !term.holds(named) || term.holds(nil) }) {
-				t.Errorf("its counts are %+v", parsed.counts)
+		if parsed.Counts != nil {
+			if !c.Holds(named) || parsed.Options != nil || slices.ContainsFunc(parsed.Counts, func(term Count) bool { return !term.Holds(named) || term.Holds(nil) }) {
+				t.Errorf("its counts are %+v", parsed.Counts)
 			}
 			return
 		}
@@ -67,8 +67,8 @@ func FuzzConstraint(f *testing.F) {
 				has = append(has, feature)
 			}
 		}
-		if got := c.holds(has); got != holdsNaively(text, has) || !c.holds(named) || c.holds(nil) {
-			t.Errorf("it is %t with %q, %t with all features, and %t with none", got, has, c.holds(named), c.holds(nil))
+		if got := c.Holds(has); got != holdsNaively(text, has) || !c.Holds(named) || c.Holds(nil) {
+			t.Errorf("it is %t with %q, %t with all features, and %t with none", got, has, c.Holds(named), c.Holds(nil))
 		}
 		// Each level of parentheses may change its operator as often as there are levels left.
 		if c.height() > (limits.ConstraintDepth+1)*(limits.ConstraintDepth+2)/2 {
