@@ -7,12 +7,17 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
-const fstab = "/etc/fstab"
+const (
+	fstab = "/etc/fstab"
+	// fillWait is how long a new directory has to get its first entry. Another task of root's may have just made it.
+	fillWait = 2 * time.Second
+)
 
 // unmounted returns a mount point of a table in fstab's format that is above one of some paths and has nothing mounted,
 // or "". It looks at no other mount point, since any might hang.
@@ -51,11 +56,25 @@ func looksLikeMountPoint(dir string) bool {
 	if unix.Stat(dir, &own) != nil || unix.Stat("/", &root) != nil || own.Dev != root.Dev || own.Uid != 0 {
 		return false
 	}
+	return staysEmpty(dir, min(fillWait-time.Since(time.Unix(own.Mtim.Unix())), fillWait)) && !isMounted(dir)
+}
+
+// staysEmpty reports whether a directory is empty, and still is after some time.
+func staysEmpty(dir string, wait time.Duration) bool {
+	for end := time.Now().Add(wait); isEmpty(dir); time.Sleep(10 * time.Millisecond) {
+		if !time.Now().Before(end) {
+			return true
+		}
+	}
+	return false
+}
+
+func isEmpty(dir string) bool {
 	listing, err := os.Open(dir)
 	if err != nil {
 		return false
 	}
 	defer listing.Close()
 	_, err = listing.Readdirnames(1)
-	return errors.Is(err, io.EOF) && !isMounted(dir)
+	return errors.Is(err, io.EOF)
 }

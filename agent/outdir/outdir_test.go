@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -61,4 +63,17 @@ func TestUnmounted(t *testing.T) {
 			t.Errorf("%s is below %q, want %q", path, got, want)
 		}
 	}
+}
+
+func TestADirectoryThatAnotherTaskFillsIsNoMountPoint(t *testing.T) {
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		if !staysEmpty(dir, fillWait) {
+			t.Error("an empty directory is taken for a used one")
+		}
+		time.AfterFunc(fillWait/2, func() { _ = os.Mkdir(dir+"/next", 0o700) })
+		if staysEmpty(dir, fillWait) {
+			t.Error("a directory that has been filled is taken for an empty one")
+		}
+	})
 }
