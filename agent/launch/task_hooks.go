@@ -9,7 +9,10 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/quorate/quorate/agent/proc"
+	"github.com/quorate/quorate/agent/proc/prolog"
 	"github.com/quorate/quorate/agent/variables"
 	"github.com/quorate/quorate/agent/wire"
 	"github.com/quorate/quorate/config/units"
@@ -69,9 +72,28 @@ func (l *Launcher) runEpilogs(ended *process, pid int) (failures []error) {
 	return failures
 }
 
+// epilogContext bounds an epilog by its timeout, and by kill_wait from when its job is told to stop. Even the site's runs as the job's
+// owner, who can make it hang while another job waits for the node.
+func (a *Attempt) epilogContext(timeout time.Duration) (context.Context, context.CancelFunc) {
+	timed, cancelTimed := context.WithTimeoutCause(a.Aborted, timeout, fmt.Errorf("timed out after %s", units.FormatDuration(timeout)))
+	ctx, cancel := context.WithCancelCause(timed)
+	grace := max(a.Plan.GetKillWait().AsDuration(), userEpilogTimeout)
+	stop := context.AfterFunc(a.Halted, func() {
+		select {
+		case <-ctx.Done():
+		case <-time.After(grace):
+			cancel(fmt.Errorf("was killed after %s, since its job is being ended", units.FormatDuration(grace)))
+		}
+	})
+	return ctx, func() {
+		stop()
+		cancelTimed()
+	}
+}
+
 // runEpilog returns an error that reads as the rest of a sentence about the program.
 func (l *Launcher) runEpilog(path string, timeout time.Duration, ended *process, pid int, output *wire.Tail) error {
-	ctx, cancel := context.WithTimeoutCause(l.Aborted, timeout, fmt.Errorf("timed out after %s", units.FormatDuration(timeout)))
+	ctx, cancel := l.epilogContext(timeout)
 	defer cancel()
 	writer, outputEnded, err := pipeTo(output)
 	if err != nil {
@@ -86,6 +108,10 @@ func (l *Launcher) runEpilog(path string, timeout time.Duration, ended *process,
 		workDir:   ended.workDir, anyDir: true,
 		streams: &streams{paths: [3]string{os.DevNull}, given: [3]*os.File{1: writer, 2: writer}},
 	})
+	refusal, refused := errors.AsType[*proc.ExecError](err)
+	if refused && refusal.Errno == unix.ENOENT && ended.owner.Do(ctx, func() error { return runnable(path) }) == nil {
+		err = prolog.ErrNoInterpreter
+	}
 	if err != nil {
 		return fmt.Errorf("cannot be run: %w", err)
 	}

@@ -24,7 +24,7 @@ func TestAPathThatIsWrongEverywhereFailsItsJobAtOnce(t *testing.T) {
 			"-i /no/such --wrap true":                     "cannot open the input file /no/such",
 			"-o /no/%N/such --wrap true":                  "cannot open the output file /no/node1/such",
 			"-e /proc/none --wrap true":                   "cannot open the error file /proc/none",
-			"-e /dev/fd/2 --wrap true":                    "cannot open the error file /dev/fd/2: it leads through /proc",
+			"-e /dev/fd/3 --wrap true":                    "cannot open the error file /dev/fd/3: it leads through /proc",
 			"-e / --wrap true":                            "cannot open the error file /",
 			c.WriteFile("script", "#!/no/such\nexit 0\n"): "bad interpreter",
 		} {

@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"cmp"
+	"path"
 
 	"github.com/quorate/quorate/rpc"
 )
@@ -35,10 +36,49 @@ func FilesOf(spec *rpc.JobSpec, inArray bool) Files {
 	if inArray {
 		fallback = row.arrayTask
 	}
-	stdout := cmp.Or(string(spec.GetStdout()), fallback.Stdout)
-	return Files{
-		Stdin:  cmp.Or(string(spec.GetStdin()), fallback.Stdin, "/dev/null"),
-		Stdout: stdout,
-		Stderr: cmp.Or(string(spec.GetStderr()), fallback.Stderr, stdout),
+	stdin, stdout, stderr := fileOrNone(spec.GetStdin()), fileOrNone(spec.GetStdout()), fileOrNone(spec.GetStderr())
+	if OwnStream(string(spec.GetStdout())) == Stderr {
+		stdout = stderr
 	}
+	stdout = cmp.Or(stdout, fallback.Stdout)
+	if OwnStream(string(spec.GetStderr())) == Stdout {
+		stderr = stdout
+	}
+	return Files{
+		Stdin:  cmp.Or(stdin, fallback.Stdin, "/dev/null"),
+		Stdout: stdout,
+		Stderr: cmp.Or(stderr, fallback.Stderr, stdout),
+	}
+}
+
+// A Stream is one of a process's standard streams.
+type Stream int
+
+// The streams.
+const (
+	NoStream Stream = iota
+	Stdin
+	Stdout
+	Stderr
+)
+
+// OwnStream returns the stream that a path such as /dev/stdout stands for. A script has no streams but its files, so such a name
+// means the file that the stream has without it.
+func OwnStream(name string) Stream {
+	switch path.Clean(name) {
+	case "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0":
+		return Stdin
+	case "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1":
+		return Stdout
+	case "/dev/stderr", "/dev/fd/2", "/proc/self/fd/2":
+		return Stderr
+	}
+	return NoStream
+}
+
+func fileOrNone(name []byte) string {
+	if OwnStream(string(name)) != NoStream {
+		return ""
+	}
+	return string(name)
 }

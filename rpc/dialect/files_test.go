@@ -32,3 +32,20 @@ func TestEveryDialectHasDefaults(t *testing.T) {
 		}
 	}
 }
+
+func TestAStreamsOwnNameMeansItsFile(t *testing.T) {
+	const usual = "slurm-%j.out"
+	for named, want := range map[Files]Files{
+		{"/dev/stdin", "/dev/stdout", "/dev/stderr"}: {"/dev/null", usual, usual},
+		{"", "/dev/stderr", "/dev/stdout"}:           {"/dev/null", usual, usual},
+		{"", "/dev//fd/1", "err"}:                    {"/dev/null", usual, "err"},
+		{"", "/dev/stderr", "err"}:                   {"/dev/null", "err", "err"},
+		{"in", "out", "/dev/stdout"}:                 {"in", "out", "out"},
+		{"", "dev/stdout", "/proc/self/fd/2"}:        {"/dev/null", "dev/stdout", "dev/stdout"},
+	} {
+		spec := &rpc.JobSpec{Stdin: []byte(named.Stdin), Stdout: []byte(named.Stdout), Stderr: []byte(named.Stderr)}
+		if got := FilesOf(spec, false); got != want {
+			t.Errorf("%q gives %q, want %q", named, got, want)
+		}
+	}
+}

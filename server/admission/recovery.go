@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/dialect"
 	"github.com/quorate/quorate/server/validate"
 )
 
@@ -35,12 +36,13 @@ func checkStallTimeout(spec *rpc.JobSpec) *rpc.Failure {
 	if failure := validate.Duration(field, spec.StallTimeout); failure != nil {
 		return failure
 	}
+	files := dialect.FilesOf(spec, false)
 	switch {
 	case spec.StallTimeout.AsDuration() < time.Second:
 		return invalid.Refuse(field, "%s must be at least a second; leave it unset for none", field)
 	case spec.Allocation:
 		return invalid.Refuse(field, "--stall-timeout watches a batch script's output, and a job of salloc or srun has none")
-	case string(spec.Stdout) == os.DevNull && (len(spec.Stderr) == 0 || string(spec.Stderr) == os.DevNull):
+	case files.Stdout == os.DevNull && files.Stderr == os.DevNull:
 		return invalid.Refuse(field, "--stall-timeout watches the job's output, and all of that goes to %s", os.DevNull)
 	}
 	return nil

@@ -156,9 +156,6 @@ func checkDescription(spec *rpc.JobSpec) *rpc.Failure {
 	if failure := validate.NoNUL("spec.stderr", spec.Stderr); failure != nil {
 		return failure
 	}
-	if failure := checkStreams(spec); failure != nil {
-		return failure
-	}
 	if failure := validate.NoNUL("spec.arguments", spec.Arguments...); failure != nil {
 		return failure
 	}

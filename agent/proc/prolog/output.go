@@ -21,6 +21,7 @@ const (
 type interpreter struct {
 	variables []string
 	printed   io.Writer
+	deaf      bool // it reads standard error, where no line is an instruction
 
 	line      []byte // the one that has not ended
 	exported  int
@@ -49,16 +50,16 @@ func (i *interpreter) finish() {
 	if gap := strings.IndexAny(line, " \t"); gap >= 0 {
 		word, rest = line[:gap], strings.TrimLeft(line[gap:], " \t")
 	}
-	switch word {
-	case "print":
-		fmt.Fprintln(i.printed, rest)
-	case "unset":
-		i.unset(strings.TrimSpace(rest))
-	case "export":
-		i.export(rest, tooLong)
-	case "":
-	default:
+	switch {
+	case word == "":
+	case i.deaf || word != "print" && word != "unset" && word != "export":
 		i.lastOther = line[:min(len(line), longestQuote)]
+	case word == "print":
+		fmt.Fprintln(i.printed, rest)
+	case word == "unset":
+		i.unset(strings.TrimSpace(rest))
+	default:
+		i.export(rest, tooLong)
 	}
 }
 

@@ -1,17 +1,18 @@
 package prolog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -21,8 +22,8 @@ import (
 // Name is the first argument after the binary's path.
 const Name = "job-prolog"
 
-// outputWait is how long a prolog's output may go on once it has exited. A daemon that it has started may never close it.
-const outputWait = 200 * time.Millisecond
+// ErrNoInterpreter explains the ENOENT of a hook that exists.
+var ErrNoInterpreter = errors.New("the interpreter of its #! line is missing, or that line ends in CRLF")
 
 // Args returns the arguments that go before the command of a second starter whose socket has this descriptor.
 func Args(socket int) []string { return []string{starter.Binary(socket), Name, strconv.Itoa(socket)} }
@@ -40,6 +41,7 @@ func Intercept() {
 	if spec == nil {
 		os.Exit(127)
 	}
+	debug.SetGCPercent(100) // A starter's environment turns collection off, and a prolog may write without end.
 	status, err := become(spec, socket, os.Args[3:])
 	fmt.Fprintln(os.Stderr, spec.Complaint+err.Error())
 	os.Exit(status)
@@ -76,9 +78,14 @@ func replaceWithFile(descriptor int) (*os.File, error) {
 // reads as the rest of a sentence about the prolog.
 func run(path string, variables, own []string, printed io.Writer) (changed []string, status int, err error) {
 	output := &interpreter{variables: slices.Clone(variables), printed: printed}
-	command := &exec.Cmd{Path: path, Args: []string{path}, Env: slices.Concat(variables, own), Stdout: output, Stderr: output, WaitDelay: outputWait}
-	err = command.Run()
+	complaints := &interpreter{deaf: true}
+	command := &exec.Cmd{Path: path, Args: []string{path}, Env: slices.Concat(variables, own)}
+	err = runInto(command, output, complaints)
 	output.finish()
+	complaints.finish()
+	if errors.Is(err, unix.ENOENT) && unix.Access(path, unix.F_OK) == nil {
+		err = ErrNoInterpreter
+	}
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, 1, fmt.Errorf("cannot be run: %w", failure.Err)
 	}
@@ -86,8 +93,8 @@ func run(path string, variables, own []string, printed io.Writer) (changed []str
 		return nil, 1, fmt.Errorf("cannot be run: %w", err)
 	}
 	lastWords := ""
-	if output.lastOther != "" {
-		lastWords = ": " + strings.ToValidUTF8(output.lastOther, "?")
+	if line := cmp.Or(complaints.lastOther, output.lastOther); line != "" {
+		lastWords = ": " + strings.ToValidUTF8(line, "?")
 	}
 	switch end, _ := command.ProcessState.Sys().(syscall.WaitStatus); {
 	case end.Signaled():

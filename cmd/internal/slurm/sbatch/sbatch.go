@@ -12,6 +12,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/slurm/joboptions"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/client"
+	"github.com/quorate/quorate/rpc/dialect"
 )
 
 const (
@@ -96,6 +97,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 	if err != nil {
 		return err
 	}
+	s.warnOfOwnStream(submission.Spec)
 	cluster, err := s.Client(ctx)
 	if err != nil {
 		return err
@@ -108,6 +110,13 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 		return err
 	}
 	return s.await(ctx, cluster, id)
+}
+
+// warnOfOwnStream is for a user who expects a job's output on the terminal.
+func (s *command) warnOfOwnStream(spec *rpc.JobSpec) {
+	if name := string(spec.GetStdout()); dialect.OwnStream(name) != dialect.NoStream && !s.quiet {
+		s.Notef("warning: a batch job is not connected to this terminal, so its output goes to a file in place of %s; scontrol show job names it", name)
+	}
 }
 
 // applyInOrder applies all the options again, from the weakest source to the strongest. The console has applied the

@@ -65,7 +65,11 @@ func (s *command) runLocalHook(kind, path string, layout *peer.Layout) error {
 		fmt.Sprint("SLURM_STEP_ID=", layout.GetStep()), fmt.Sprint("SLURM_STEPID=", layout.GetStep()),
 		fmt.Sprint("SLURM_STEP_NUM_NODES=", len(layout.GetNodes())), fmt.Sprint("SLURM_STEP_NUM_TASKS=", sizeOf(layout)),
 	})
-	if err := hook.Start(); err != nil {
+	err := hook.Start()
+	if errors.Is(err, os.ErrNotExist) { // checkLocalPrograms has found the file itself.
+		err = errors.New("the interpreter of its #! line is missing, or that line ends in CRLF")
+	}
+	if err != nil {
 		return fmt.Errorf("the %s %s cannot be run: %w", kind, path, causeOf(err))
 	}
 	ended := make(chan error, 1)

@@ -38,6 +38,7 @@ type hub struct {
 	fenced        map[string]bool  // those nodes
 	departed      []string         // the nodes whose tasks have all ended
 	waitExpired   <-chan time.Time // for --wait
+	exited        int              // how many tasks have
 	lastInterrupt time.Time
 	interrupted   bool
 	warned        bool // the tasks have had the signal for a stall
@@ -240,8 +241,12 @@ func joinOutcomes(soFar, next rpc.JobState) rpc.JobState {
 }
 
 func (h *hub) onExit(node string, rank uint32, exit *peer.Exit) {
-	if h.wait > 0 && h.waitExpired == nil {
+	h.exited++
+	if h.wait > 0 && h.exited == 1 {
 		h.waitExpired = time.After(h.wait)
+	}
+	if h.waitExpired != nil && h.exited == h.size() { // Their epilogs may go on, but there is no task left to end.
+		h.waitExpired = nil
 	}
 	if allocation.Status(exit) != 0 || h.verbosity > 0 {
 		h.exits.add(node, rank, exit)

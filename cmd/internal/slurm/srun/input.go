@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/quorate/quorate/rpc/dialect"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -53,6 +54,9 @@ func sizeOf(layout *peer.Layout) (tasks int) {
 
 func (h *hub) routeInput() error {
 	input, err := h.parseMode("input", h.input)
+	if dialect.OwnStream(input.file) == dialect.Stdin {
+		input = mode{}
+	}
 	if h.pty {
 		input = mode{rank: new(uint32(0))}
 	}

@@ -100,6 +100,11 @@ func (h *hub) routeOutput() error {
 		if err != nil || m.file == "" || h.pty {
 			return p, err
 		}
+		// Opened again, a file of srun's own would be emptied, and a terminal may be another user's.
+		if stream := map[dialect.Stream]*os.File{dialect.Stdout: os.Stdout, dialect.Stderr: os.Stderr}[dialect.OwnStream(m.file)]; stream != nil {
+			p.out = stream
+			return p, nil
+		}
 		name := h.sharedName(m.file)
 		if dialect.VariesByTask(m.file) || name == os.DevNull {
 			*remote = []byte(m.file)
