@@ -58,5 +58,6 @@ func (rs *reservations) running(step *uint32) (found []*reservation, err error) 
 
 // withoutLost returns the placements on nodes that the job still has. The caller holds rs.mu.
 func (rs *reservations) withoutLost(nodes []*peer.Placement) []*peer.Placement {
-	return slices.DeleteFunc(slices.Clone(nodes), func(node *peer.Placement) bool { return slices.Contains(rs.lost, node.GetNode()) })
+	gone := slices.Concat(rs.lost, rs.dropped)
+	return slices.DeleteFunc(slices.Clone(nodes), func(node *peer.Placement) bool { return slices.Contains(gone, node.GetNode()) })
 }

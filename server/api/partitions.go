@@ -5,6 +5,7 @@ import (
 
 	"github.com/quorate/quorate/config"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/fsm/layout"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/server/validate"
 )
@@ -17,8 +18,11 @@ func (s *Server) UpdatePartition(ctx context.Context, request *rpc.UpdatePartiti
 			return failure
 		}
 		edited, err := config.SetPartitionKeys([]byte(change.Document), partition.Name, request.Keys)
+		if err != nil {
+			return badEdit("keys", err)
+		}
 		change.Document = string(edited)
-		return badEdit("keys", err)
+		return checkKnownNodes(view, change.Document, partition.Name)
 	})
 	return &rpc.UpdatePartitionResponse{Revision: revision}, err
 }
@@ -30,8 +34,11 @@ func (s *Server) CreatePartition(ctx context.Context, request *rpc.CreatePartiti
 			return rpc.Problem_PROBLEM_UNKNOWN_PARTITION.Refuse("name", "there is a partition %s already", request.Name)
 		}
 		edited, err := config.AddPartition([]byte(change.Document), request.Name, request.Keys)
+		if err != nil {
+			return badEdit("keys", err)
+		}
 		change.Document = string(edited)
-		return badEdit("keys", err)
+		return checkKnownNodes(view, change.Document, request.Name)
 	})
 	return &rpc.CreatePartitionResponse{Revision: revision}, err
 }
@@ -74,6 +81,26 @@ func (s *Server) editDocument(ctx context.Context, requestID string, edit func(*
 		return err
 	})
 	return revision, err
+}
+
+// checkKnownNodes refuses a document in which a partition names a node that the cluster does not have yet. The document would
+// declare that node, so a slip in a name would add one.
+func checkKnownNodes(view *fsm.State, document, partition string) *rpc.Failure {
+	parsed, failure := parseDocument(view, document)
+	if failure != nil {
+		return failure
+	}
+	for _, p := range parsed.Partitions {
+		if p.Name != partition {
+			continue
+		}
+		for _, node := range layout.Expand(p.Nodes) {
+			if view.Layout().Machine(node) == nil {
+				return rpc.Problem_PROBLEM_UNKNOWN_NODE.Refuse("keys", "there is no node %s; quorate config apply declares new nodes", node)
+			}
+		}
+	}
+	return nil
 }
 
 func badEdit(field string, err error) *rpc.Failure {

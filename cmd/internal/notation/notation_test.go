@@ -131,7 +131,7 @@ func TestStatesAndSignals(t *testing.T) {
 		return codes, err
 	}
 	checkAll(t, parse, strings.TrimSpace, map[string]string{
-		"pd,Running": "PD R", "CF,RF,RH,SE,S,RS,SI,SO,ST": "", "all": "PD R CD CA F TO NF PR DL OOM CG RQ", "bogus": refused, "": refused,
+		"pd,Running": "PD R", "CF,RF,RH,SE,S,RS,SI,SO,ST": "SE RS", "all": "PD R CD CA F TO NF PR DL OOM CG RQ", "bogus": refused, "": refused,
 	})
 	checkAll(t, ParseSignal, func(n uint32) string { return fmt.Sprint(n) }, map[string]string{
 		"TERM": "15", "sigkill": "9", "34": "34", "0": refused, "65": refused, "BOGUS": refused,

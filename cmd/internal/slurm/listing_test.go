@@ -155,6 +155,7 @@ func TestScontrolShowsTheCluster(t *testing.T) {
 SwitchName=core Level=1 LinkSpeed=1 Nodes=node[1-6] Switches=s[1-2]
 SwitchName=s1 Level=0 LinkSpeed=1 Nodes=node[1-2]
 `)
+	f.expect(t, "scontrol show topology unit=s1", f.run("scontrol show topology s1", "").stdout)
 	f.expect(t, "SLURM_NODELIST=n[1-2] scontrol show hostname", "n1\nn2\n")
 	f.expect(t, "scontrol show hostlistsorted n3,n1,n2,n2", "n[1-2,2-3]\n")
 	f.refuses(t, "scontrol show hostnames n[3-1]", "", 1, "Invalid hostlist: n[3-1]")

@@ -84,7 +84,6 @@ func (s *command) printConfigRow(row [2]string) {
 func configRows(reply *rpc.GetConfigResponse) [][2]string {
 	c := reply.GetConfig()
 	weights := c.GetPriority()
-	seconds := inSeconds
 	number := func(n uint32) string { return strconv.Itoa(int(n)) }
 	preempts := slices.ContainsFunc(c.GetPartitions(), func(p *rpc.PartitionConfig) bool { return p.GetPreempt() > rpc.PreemptMode_PREEMPT_MODE_OFF })
 	return [][2]string{
@@ -95,14 +94,14 @@ func configRows(reply *rpc.GetConfigResponse) [][2]string {
 		{"Epilog", c.GetEpilog()},
 		{"EpilogSlurmctld", c.GetControllerEpilog()},
 		{"FirstJobId", strconv.FormatUint(c.GetFirstJobId(), 10)},
-		{"HealthCheckInterval", seconds(c.GetHealthCheckInterval())},
+		{"HealthCheckInterval", inSeconds(c.GetHealthCheckInterval())},
 		{"HealthCheckProgram", c.GetHealthCheck()},
 		{"JobRequeue", choose(c != nil && c.JobRequeue != nil && !c.GetJobRequeue(), "0", "1")},
-		{"KillWait", seconds(c.GetKillWait())},
+		{"KillWait", inSeconds(c.GetKillWait())},
 		{"Licenses", view.Licenses(c.GetLicenses())},
 		{"MailProg", c.GetMailProgram()},
 		{"MaxArraySize", number(c.GetMaxArraySize() + 1)}, // Slurm's is one above the highest index
-		{"MinJobAge", seconds(c.GetMinJobAge())},
+		{"MinJobAge", inSeconds(c.GetMinJobAge())},
 		{"NEXT_JOB_ID", strconv.FormatUint(reply.GetNextJobId(), 10)},
 		{"PreemptExemptTime", notation.Long(c.GetPreemptExemptTime().AsDuration())},
 		{"PreemptType", choose(preempts, "preempt/partition_prio", "preempt/none")},
@@ -124,10 +123,10 @@ func configRows(reply *rpc.GetConfigResponse) [][2]string {
 		{"SchedulerType", "sched/backfill"},
 		{"SelectType", "select/cons_tres"},
 		{"SelectTypeParameters", selectParameters(c.GetCpus())},
-		{"SlurmdTimeout", seconds(c.GetNodeTimeout())},
+		{"SlurmdTimeout", inSeconds(c.GetNodeTimeout())},
 		{"SLURM_VERSION", console.SlurmVersion},
 		{"TopologyParam", choose(c.GetTopology().GetSpanFabrics(), "TopoOptional", "")},
 		{"TopologyPlugin", topologyPlugin(c.GetTopology())},
-		{"UnkillableStepTimeout", seconds(c.GetUnkillableTimeout())},
+		{"UnkillableStepTimeout", inSeconds(c.GetUnkillableTimeout())},
 	}
 }

@@ -29,6 +29,9 @@ type topologyLine struct {
 }
 
 func (s *command) showTopology(ctx context.Context, name string) error {
+	if kind, rest, keyed := strings.Cut(name, "="); keyed && slices.Contains([]string{"unit", "switch", "block", "node"}, strings.ToLower(kind)) {
+		name = rest
+	}
 	reply, err := view.Config(ctx, s.Console)
 	if err != nil {
 		return err
