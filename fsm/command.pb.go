@@ -1548,7 +1548,9 @@ type UpdateNodes struct {
 	// For a reboot: what becomes of the nodes afterwards.
 	NextState rpc.RebootNextState `protobuf:"varint,5,opt,name=next_state,json=nextState,proto3,enum=quorate.v1.RebootNextState" json:"next_state,omitempty"`
 	// For a node's own request: its running jobs must leave.
-	Evict         bool `protobuf:"varint,6,opt,name=evict,proto3" json:"evict,omitempty"`
+	Evict bool `protobuf:"varint,6,opt,name=evict,proto3" json:"evict,omitempty"`
+	// Notes to write on them. With these, the action may be left out.
+	Notes         *rpc.NodeNotes `protobuf:"bytes,7,opt,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1623,6 +1625,13 @@ func (x *UpdateNodes) GetEvict() bool {
 		return x.Evict
 	}
 	return false
+}
+
+func (x *UpdateNodes) GetNotes() *rpc.NodeNotes {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
 }
 
 // GiveUpNode ends a node's attempts although the node has not reported their end. It is void if the epoch or the witnesses have
@@ -3906,7 +3915,7 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\n" +
 	"responding\x18\x02 \x01(\bB\x04\xa8\x9f\x19\x01R\n" +
 	"responding\x12&\n" +
-	"\vunannounced\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x02R\vunannounced\"\xf5\x01\n" +
+	"\vunannounced\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x02R\vunannounced\"\xa8\x02\n" +
 	"\vUpdateNodes\x12\x1a\n" +
 	"\x05nodes\x18\x01 \x03(\tB\x04\xa8\x9f\x19\x01R\x05nodes\x124\n" +
 	"\x06action\x18\x02 \x01(\x0e2\x16.quorate.v1.NodeActionB\x04\xa8\x9f\x19\x01R\x06action\x12\x1c\n" +
@@ -3914,7 +3923,8 @@ const file_quorate_fsm_v1_command_proto_rawDesc = "" +
 	"\x04asap\x18\x04 \x01(\bB\x04\xa8\x9f\x19\x01R\x04asap\x12@\n" +
 	"\n" +
 	"next_state\x18\x05 \x01(\x0e2\x1b.quorate.v1.RebootNextStateB\x04\xa8\x9f\x19\x01R\tnextState\x12\x1a\n" +
-	"\x05evict\x18\x06 \x01(\bB\x04\xa8\x9f\x19\x02R\x05evict\"\x99\x01\n" +
+	"\x05evict\x18\x06 \x01(\bB\x04\xa8\x9f\x19\x02R\x05evict\x121\n" +
+	"\x05notes\x18\a \x01(\v2\x15.quorate.v1.NodeNotesB\x04\xa8\x9f\x19\x02R\x05notes\"\x99\x01\n" +
 	"\n" +
 	"GiveUpNode\x12\x18\n" +
 	"\x04node\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04node\x12\x1a\n" +
@@ -4137,20 +4147,21 @@ var file_quorate_fsm_v1_command_proto_goTypes = []any{
 	(*peer.Hello)(nil),            // 60: quorate.peer.v1.Hello
 	(rpc.NodeAction)(0),           // 61: quorate.v1.NodeAction
 	(rpc.RebootNextState)(0),      // 62: quorate.v1.RebootNextState
-	(*rpc.Reservation)(nil),       // 63: quorate.v1.Reservation
-	(*rpc.AccountChanges)(nil),    // 64: quorate.v1.AccountChanges
-	(*rpc.JobFailure)(nil),        // 65: quorate.v1.JobFailure
-	(*rpc.TaskRange)(nil),         // 66: quorate.v1.TaskRange
-	(rpc.JobState)(0),             // 67: quorate.v1.JobState
-	(*rpc.Failure)(nil),           // 68: quorate.v1.Failure
-	(*auth.Revocation)(nil),       // 69: quorate.auth.v1.Revocation
-	(*Piece)(nil),                 // 70: quorate.fsm.v1.Piece
-	(*rpc.Attempt)(nil),           // 71: quorate.v1.Attempt
-	(*rpc.License)(nil),           // 72: quorate.v1.License
-	(*ArchiveRecord)(nil),         // 73: quorate.fsm.v1.ArchiveRecord
-	(*peer.AttemptId)(nil),        // 74: quorate.peer.v1.AttemptId
-	(*rpc.CronEntry)(nil),         // 75: quorate.v1.CronEntry
-	(*rpc.ZoneOffset)(nil),        // 76: quorate.v1.ZoneOffset
+	(*rpc.NodeNotes)(nil),         // 63: quorate.v1.NodeNotes
+	(*rpc.Reservation)(nil),       // 64: quorate.v1.Reservation
+	(*rpc.AccountChanges)(nil),    // 65: quorate.v1.AccountChanges
+	(*rpc.JobFailure)(nil),        // 66: quorate.v1.JobFailure
+	(*rpc.TaskRange)(nil),         // 67: quorate.v1.TaskRange
+	(rpc.JobState)(0),             // 68: quorate.v1.JobState
+	(*rpc.Failure)(nil),           // 69: quorate.v1.Failure
+	(*auth.Revocation)(nil),       // 70: quorate.auth.v1.Revocation
+	(*Piece)(nil),                 // 71: quorate.fsm.v1.Piece
+	(*rpc.Attempt)(nil),           // 72: quorate.v1.Attempt
+	(*rpc.License)(nil),           // 73: quorate.v1.License
+	(*ArchiveRecord)(nil),         // 74: quorate.fsm.v1.ArchiveRecord
+	(*peer.AttemptId)(nil),        // 75: quorate.peer.v1.AttemptId
+	(*rpc.CronEntry)(nil),         // 76: quorate.v1.CronEntry
+	(*rpc.ZoneOffset)(nil),        // 77: quorate.v1.ZoneOffset
 }
 var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	48, // 0: quorate.fsm.v1.Command.actor:type_name -> quorate.fsm.v1.Actor
@@ -4211,42 +4222,43 @@ var file_quorate_fsm_v1_command_proto_depIdxs = []int32{
 	60, // 55: quorate.fsm.v1.RegisterNode.hello:type_name -> quorate.peer.v1.Hello
 	61, // 56: quorate.fsm.v1.UpdateNodes.action:type_name -> quorate.v1.NodeAction
 	62, // 57: quorate.fsm.v1.UpdateNodes.next_state:type_name -> quorate.v1.RebootNextState
-	63, // 58: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
-	64, // 59: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
-	22, // 60: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
-	65, // 61: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
-	66, // 62: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
-	67, // 63: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
-	52, // 64: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
-	52, // 65: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
-	53, // 66: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
-	54, // 67: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
-	26, // 68: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
-	3,  // 69: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
-	68, // 70: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
-	69, // 71: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
-	70, // 72: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
-	37, // 73: quorate.fsm.v1.RefundAttempts.attempts:type_name -> quorate.fsm.v1.PastAttempt
-	71, // 74: quorate.fsm.v1.PastAttempt.attempt:type_name -> quorate.v1.Attempt
-	72, // 75: quorate.fsm.v1.PastAttempt.licenses:type_name -> quorate.v1.License
-	39, // 76: quorate.fsm.v1.ImportJobs.jobs:type_name -> quorate.fsm.v1.Import
-	73, // 77: quorate.fsm.v1.Import.archive:type_name -> quorate.fsm.v1.ArchiveRecord
-	2,  // 78: quorate.fsm.v1.DeleteNodes.set_config:type_name -> quorate.fsm.v1.SetConfig
-	44, // 79: quorate.fsm.v1.ReportHooks.reports:type_name -> quorate.fsm.v1.HookReport
-	74, // 80: quorate.fsm.v1.HookReport.id:type_name -> quorate.peer.v1.AttemptId
-	53, // 81: quorate.fsm.v1.SetCrontab.owner:type_name -> quorate.v1.User
-	75, // 82: quorate.fsm.v1.SetCrontab.entries:type_name -> quorate.v1.CronEntry
-	52, // 83: quorate.fsm.v1.SetCrontab.runs:type_name -> quorate.v1.JobSpec
-	76, // 84: quorate.fsm.v1.SetCrontab.zone:type_name -> quorate.v1.ZoneOffset
-	53, // 85: quorate.fsm.v1.QueueCronRuns.owner:type_name -> quorate.v1.User
-	47, // 86: quorate.fsm.v1.QueueCronRuns.runs:type_name -> quorate.fsm.v1.CronRun
-	52, // 87: quorate.fsm.v1.CronRun.spec:type_name -> quorate.v1.JobSpec
-	68, // 88: quorate.fsm.v1.CronRun.refusal:type_name -> quorate.v1.Failure
-	89, // [89:89] is the sub-list for method output_type
-	89, // [89:89] is the sub-list for method input_type
-	89, // [89:89] is the sub-list for extension type_name
-	89, // [89:89] is the sub-list for extension extendee
-	0,  // [0:89] is the sub-list for field type_name
+	63, // 58: quorate.fsm.v1.UpdateNodes.notes:type_name -> quorate.v1.NodeNotes
+	64, // 59: quorate.fsm.v1.PutReservation.reservation:type_name -> quorate.v1.Reservation
+	65, // 60: quorate.fsm.v1.ChangeAccounts.changes:type_name -> quorate.v1.AccountChanges
+	22, // 61: quorate.fsm.v1.UpdateJobs.updates:type_name -> quorate.fsm.v1.Update
+	66, // 62: quorate.fsm.v1.UpdateJobs.failures:type_name -> quorate.v1.JobFailure
+	67, // 63: quorate.fsm.v1.Update.tasks:type_name -> quorate.v1.TaskRange
+	68, // 64: quorate.fsm.v1.Update.state:type_name -> quorate.v1.JobState
+	52, // 65: quorate.fsm.v1.Update.was:type_name -> quorate.v1.JobSpec
+	52, // 66: quorate.fsm.v1.Update.spec:type_name -> quorate.v1.JobSpec
+	53, // 67: quorate.fsm.v1.SubmitMany.owner:type_name -> quorate.v1.User
+	54, // 68: quorate.fsm.v1.SubmitMany.blobs:type_name -> quorate.fsm.v1.Blob
+	26, // 69: quorate.fsm.v1.SubmitMany.candidates:type_name -> quorate.fsm.v1.Candidate
+	3,  // 70: quorate.fsm.v1.Candidate.submit:type_name -> quorate.fsm.v1.Submit
+	69, // 71: quorate.fsm.v1.Candidate.failure:type_name -> quorate.v1.Failure
+	70, // 72: quorate.fsm.v1.ChangeTrust.revocations:type_name -> quorate.auth.v1.Revocation
+	71, // 73: quorate.fsm.v1.StageSnapshot.piece:type_name -> quorate.fsm.v1.Piece
+	37, // 74: quorate.fsm.v1.RefundAttempts.attempts:type_name -> quorate.fsm.v1.PastAttempt
+	72, // 75: quorate.fsm.v1.PastAttempt.attempt:type_name -> quorate.v1.Attempt
+	73, // 76: quorate.fsm.v1.PastAttempt.licenses:type_name -> quorate.v1.License
+	39, // 77: quorate.fsm.v1.ImportJobs.jobs:type_name -> quorate.fsm.v1.Import
+	74, // 78: quorate.fsm.v1.Import.archive:type_name -> quorate.fsm.v1.ArchiveRecord
+	2,  // 79: quorate.fsm.v1.DeleteNodes.set_config:type_name -> quorate.fsm.v1.SetConfig
+	44, // 80: quorate.fsm.v1.ReportHooks.reports:type_name -> quorate.fsm.v1.HookReport
+	75, // 81: quorate.fsm.v1.HookReport.id:type_name -> quorate.peer.v1.AttemptId
+	53, // 82: quorate.fsm.v1.SetCrontab.owner:type_name -> quorate.v1.User
+	76, // 83: quorate.fsm.v1.SetCrontab.entries:type_name -> quorate.v1.CronEntry
+	52, // 84: quorate.fsm.v1.SetCrontab.runs:type_name -> quorate.v1.JobSpec
+	77, // 85: quorate.fsm.v1.SetCrontab.zone:type_name -> quorate.v1.ZoneOffset
+	53, // 86: quorate.fsm.v1.QueueCronRuns.owner:type_name -> quorate.v1.User
+	47, // 87: quorate.fsm.v1.QueueCronRuns.runs:type_name -> quorate.fsm.v1.CronRun
+	52, // 88: quorate.fsm.v1.CronRun.spec:type_name -> quorate.v1.JobSpec
+	69, // 89: quorate.fsm.v1.CronRun.refusal:type_name -> quorate.v1.Failure
+	90, // [90:90] is the sub-list for method output_type
+	90, // [90:90] is the sub-list for method input_type
+	90, // [90:90] is the sub-list for extension type_name
+	90, // [90:90] is the sub-list for extension extendee
+	0,  // [0:90] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_command_proto_init() }

@@ -3,6 +3,8 @@ package fsm
 import (
 	"cmp"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/quorate/quorate/config/hostlist"
 	"github.com/quorate/quorate/rpc"
 	"github.com/quorate/quorate/rpc/peer"
@@ -132,6 +134,37 @@ var moveOfAction = map[rpc.NodeAction]nodeMove{
 }
 
 func (t *txn) updateNodes(cmd *UpdateNodes) *Result {
+	if cmd.Notes == nil {
+		return t.moveNodes(cmd)
+	}
+	for _, name := range cmd.Nodes {
+		if t.Layout().Machine(name) == nil {
+			return refuse(rpc.Problem_PROBLEM_UNKNOWN_NODE, "nodes", "there is no node %s", name)
+		}
+	}
+	result := new(Result)
+	if cmd.Action != rpc.NodeAction_NODE_ACTION_UNSPECIFIED {
+		result = t.moveNodes(cmd)
+	}
+	if result.Failure == nil {
+		for _, name := range cmd.Nodes {
+			t.writeNotes(name, cmd.Notes)
+		}
+	}
+	return result
+}
+
+// writeNotes replaces those of a node's notes that are set.
+func (t *txn) writeNotes(name string, notes *rpc.NodeNotes) {
+	node := t.editNode(name)
+	merged := new(rpc.NodeNotes)
+	proto.Merge(merged, node.Notes)
+	proto.Merge(merged, notes)
+	node.Notes = merged
+	t.saveNode(node)
+}
+
+func (t *txn) moveNodes(cmd *UpdateNodes) *Result {
 	move, known := moveOfAction[cmd.Action]
 	if !known {
 		return refuse(rpc.Problem_PROBLEM_INVALID_VALUE, "action", "no action is given")

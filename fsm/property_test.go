@@ -157,6 +157,7 @@ func randomCommand(t *rapid.T, s *State, log []*Command) *Command {
 			&Command{Op: &Command_BeginFence{&BeginFence{Node: node}}},
 			&Command{Op: &Command_EndFence{&EndFence{Node: node, Run: s.Node(node).GetFence().GetRun(), Failure: pick(t, "", "no luck")}}},
 			&Command{Op: &Command_UpdateNodes{&UpdateNodes{Nodes: []string{node}, Action: rpc.NodeAction_NODE_ACTION_DRAIN, Reason: "sick", Evict: true}}},
+			&Command{Actor: actor, Op: &Command_UpdateNodes{&UpdateNodes{Nodes: []string{node}, Notes: &rpc.NodeNotes{Comment: new("new fan")}}}},
 			&Command{Op: &Command_SetWitnesses{&SetWitnesses{Node: node, Witnesses: []string{"n9"}}}},
 			&Command{Op: &Command_GiveUpNode{&GiveUpNode{Node: node, Epoch: uint64(upTo(t, 1)), Witnesses: []string{"n9"}}}})
 	case "hooks":

@@ -2069,7 +2069,9 @@ type Node struct {
 	// Set if power saving applies to it.
 	Power *rpc.NodePower `protobuf:"bytes,130,opt,name=power,proto3" json:"power,omitempty"`
 	// When it last became idle. Zero if no attempt has ended on it since cluster version 1.
-	LastBusyTime  int64 `protobuf:"varint,131,opt,name=last_busy_time,json=lastBusyTime,proto3" json:"last_busy_time,omitempty"`
+	LastBusyTime int64 `protobuf:"varint,131,opt,name=last_busy_time,json=lastBusyTime,proto3" json:"last_busy_time,omitempty"`
+	// What operators have written on it.
+	Notes         *rpc.NodeNotes `protobuf:"bytes,132,opt,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2256,6 +2258,13 @@ func (x *Node) GetLastBusyTime() int64 {
 		return x.LastBusyTime
 	}
 	return 0
+}
+
+func (x *Node) GetNotes() *rpc.NodeNotes {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
 }
 
 // Fence is a run of the fence program.
@@ -3712,7 +3721,7 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"allocation\x18\x02 \x01(\v2\x16.quorate.v1.AllocationB\x04\xa8\x9f\x19\x01R\n" +
 	"allocation\x12\x1a\n" +
 	"\x05first\x18\x03 \x01(\bB\x04\xa8\x9f\x19\x01R\x05first\x122\n" +
-	"\x05phase\x18\x04 \x01(\x0e2\x16.quorate.peer.v1.PhaseB\x04\xa8\x9f\x19\x01R\x05phase\"\x87\b\n" +
+	"\x05phase\x18\x04 \x01(\x0e2\x16.quorate.peer.v1.PhaseB\x04\xa8\x9f\x19\x01R\x05phase\"\xbb\b\n" +
 	"\x04Node\x12\x18\n" +
 	"\x04name\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x01R\x04name\x122\n" +
 	"\x05hello\x18\x02 \x01(\v2\x16.quorate.peer.v1.HelloB\x04\xa8\x9f\x19\x01R\x05hello\x12$\n" +
@@ -3738,7 +3747,8 @@ const file_quorate_fsm_v1_state_proto_rawDesc = "" +
 	"\tlost_time\x18! \x01(\x03B\x04\xa8\x9f\x19\x02R\blostTime\x121\n" +
 	"\x05fence\x18\" \x01(\v2\x15.quorate.fsm.v1.FenceB\x04\xa8\x9f\x19\x02R\x05fence\x122\n" +
 	"\x05power\x18\x82\x01 \x01(\v2\x15.quorate.v1.NodePowerB\x04\xa8\x9f\x19\x02R\x05power\x12+\n" +
-	"\x0elast_busy_time\x18\x83\x01 \x01(\x03B\x04\xa8\x9f\x19\x02R\flastBusyTime\"s\n" +
+	"\x0elast_busy_time\x18\x83\x01 \x01(\x03B\x04\xa8\x9f\x19\x02R\flastBusyTime\x122\n" +
+	"\x05notes\x18\x84\x01 \x01(\v2\x15.quorate.v1.NodeNotesB\x04\xa8\x9f\x19\x02R\x05notes\"s\n" +
 	"\x05Fence\x12\x16\n" +
 	"\x03run\x18\x01 \x01(\x04B\x04\xa8\x9f\x19\x02R\x03run\x12\x18\n" +
 	"\x04time\x18\x02 \x01(\x03B\x04\xa8\x9f\x19\x02R\x04time\x12\x18\n" +
@@ -3925,12 +3935,13 @@ var file_quorate_fsm_v1_state_proto_goTypes = []any{
 	(*rpc.NodeMark)(nil),    // 57: quorate.v1.NodeMark
 	(*rpc.Reboot)(nil),      // 58: quorate.v1.Reboot
 	(*rpc.NodePower)(nil),   // 59: quorate.v1.NodePower
-	(*rpc.Failure)(nil),     // 60: quorate.v1.Failure
-	(*rpc.JobResults)(nil),  // 61: quorate.v1.JobResults
-	(*rpc.Submission)(nil),  // 62: quorate.v1.Submission
-	(*rpc.Tres)(nil),        // 63: quorate.v1.Tres
-	(*rpc.ZoneOffset)(nil),  // 64: quorate.v1.ZoneOffset
-	(*rpc.CronEntry)(nil),   // 65: quorate.v1.CronEntry
+	(*rpc.NodeNotes)(nil),   // 60: quorate.v1.NodeNotes
+	(*rpc.Failure)(nil),     // 61: quorate.v1.Failure
+	(*rpc.JobResults)(nil),  // 62: quorate.v1.JobResults
+	(*rpc.Submission)(nil),  // 63: quorate.v1.Submission
+	(*rpc.Tres)(nil),        // 64: quorate.v1.Tres
+	(*rpc.ZoneOffset)(nil),  // 65: quorate.v1.ZoneOffset
+	(*rpc.CronEntry)(nil),   // 66: quorate.v1.CronEntry
 }
 var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	2,  // 0: quorate.fsm.v1.Record.header:type_name -> quorate.fsm.v1.Header
@@ -3994,27 +4005,28 @@ var file_quorate_fsm_v1_state_proto_depIdxs = []int32{
 	58, // 58: quorate.fsm.v1.Node.reboot:type_name -> quorate.v1.Reboot
 	16, // 59: quorate.fsm.v1.Node.fence:type_name -> quorate.fsm.v1.Fence
 	59, // 60: quorate.fsm.v1.Node.power:type_name -> quorate.v1.NodePower
-	20, // 61: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
-	23, // 62: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
-	60, // 63: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
-	61, // 64: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
-	33, // 65: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
-	62, // 66: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
-	41, // 67: quorate.fsm.v1.Result.refunds:type_name -> quorate.v1.Refund
-	6,  // 68: quorate.fsm.v1.ArchiveRecord.job:type_name -> quorate.fsm.v1.JobRecord
-	13, // 69: quorate.fsm.v1.ArchiveRecord.array:type_name -> quorate.fsm.v1.Array
-	36, // 70: quorate.fsm.v1.ArchiveRecord.steps:type_name -> quorate.v1.Step
-	63, // 71: quorate.fsm.v1.Spending.seconds:type_name -> quorate.v1.Tres
-	39, // 72: quorate.fsm.v1.EndedPeriod.period:type_name -> quorate.v1.Period
-	32, // 73: quorate.fsm.v1.Crontab.entries:type_name -> quorate.fsm.v1.CronEntry
-	64, // 74: quorate.fsm.v1.Crontab.zone:type_name -> quorate.v1.ZoneOffset
-	65, // 75: quorate.fsm.v1.CronEntry.entry:type_name -> quorate.v1.CronEntry
-	60, // 76: quorate.fsm.v1.CronEntry.refusal:type_name -> quorate.v1.Failure
-	77, // [77:77] is the sub-list for method output_type
-	77, // [77:77] is the sub-list for method input_type
-	77, // [77:77] is the sub-list for extension type_name
-	77, // [77:77] is the sub-list for extension extendee
-	0,  // [0:77] is the sub-list for field type_name
+	60, // 61: quorate.fsm.v1.Node.notes:type_name -> quorate.v1.NodeNotes
+	20, // 62: quorate.fsm.v1.UserOutcomes.scripts:type_name -> quorate.fsm.v1.ScriptOutcome
+	23, // 63: quorate.fsm.v1.Answer.result:type_name -> quorate.fsm.v1.Result
+	61, // 64: quorate.fsm.v1.Result.failure:type_name -> quorate.v1.Failure
+	62, // 65: quorate.fsm.v1.Result.jobs:type_name -> quorate.v1.JobResults
+	33, // 66: quorate.fsm.v1.Result.reservation:type_name -> quorate.v1.Reservation
+	63, // 67: quorate.fsm.v1.Result.submissions:type_name -> quorate.v1.Submission
+	41, // 68: quorate.fsm.v1.Result.refunds:type_name -> quorate.v1.Refund
+	6,  // 69: quorate.fsm.v1.ArchiveRecord.job:type_name -> quorate.fsm.v1.JobRecord
+	13, // 70: quorate.fsm.v1.ArchiveRecord.array:type_name -> quorate.fsm.v1.Array
+	36, // 71: quorate.fsm.v1.ArchiveRecord.steps:type_name -> quorate.v1.Step
+	64, // 72: quorate.fsm.v1.Spending.seconds:type_name -> quorate.v1.Tres
+	39, // 73: quorate.fsm.v1.EndedPeriod.period:type_name -> quorate.v1.Period
+	32, // 74: quorate.fsm.v1.Crontab.entries:type_name -> quorate.fsm.v1.CronEntry
+	65, // 75: quorate.fsm.v1.Crontab.zone:type_name -> quorate.v1.ZoneOffset
+	66, // 76: quorate.fsm.v1.CronEntry.entry:type_name -> quorate.v1.CronEntry
+	61, // 77: quorate.fsm.v1.CronEntry.refusal:type_name -> quorate.v1.Failure
+	78, // [78:78] is the sub-list for method output_type
+	78, // [78:78] is the sub-list for method input_type
+	78, // [78:78] is the sub-list for extension type_name
+	78, // [78:78] is the sub-list for extension extendee
+	0,  // [0:78] is the sub-list for field type_name
 }
 
 func init() { file_quorate_fsm_v1_state_proto_init() }

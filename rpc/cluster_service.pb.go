@@ -969,7 +969,9 @@ type UpdateNodesRequest struct {
 	// For a reboot: start no new jobs until it is over.
 	Asap bool `protobuf:"varint,5,opt,name=asap,proto3" json:"asap,omitempty"`
 	// For a reboot: what becomes of the nodes afterwards.
-	NextState     RebootNextState `protobuf:"varint,6,opt,name=next_state,json=nextState,proto3,enum=quorate.v1.RebootNextState" json:"next_state,omitempty"`
+	NextState RebootNextState `protobuf:"varint,6,opt,name=next_state,json=nextState,proto3,enum=quorate.v1.RebootNextState" json:"next_state,omitempty"`
+	// Notes to write on the nodes. With these, the action may be left out.
+	Notes         *NodeNotes `protobuf:"bytes,7,opt,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1044,6 +1046,13 @@ func (x *UpdateNodesRequest) GetNextState() RebootNextState {
 		return x.NextState
 	}
 	return RebootNextState_REBOOT_NEXT_STATE_UNSPECIFIED
+}
+
+func (x *UpdateNodesRequest) GetNotes() *NodeNotes {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
 }
 
 // UpdateNodesResponse confirms a change to nodes.
@@ -3003,7 +3012,7 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x03(\v2\x10.quorate.v1.NodeR\x05nodes\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12,\n" +
 	"\x03now\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x16\n" +
-	"\x06cursor\x18\x04 \x01(\tR\x06cursor\"\xe1\x01\n" +
+	"\x06cursor\x18\x04 \x01(\tR\x06cursor\"\x94\x02\n" +
 	"\x12UpdateNodesRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x14\n" +
@@ -3012,7 +3021,8 @@ const file_quorate_v1_cluster_service_proto_rawDesc = "" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x12\n" +
 	"\x04asap\x18\x05 \x01(\bR\x04asap\x12:\n" +
 	"\n" +
-	"next_state\x18\x06 \x01(\x0e2\x1b.quorate.v1.RebootNextStateR\tnextState\";\n" +
+	"next_state\x18\x06 \x01(\x0e2\x1b.quorate.v1.RebootNextStateR\tnextState\x121\n" +
+	"\x05notes\x18\a \x01(\v2\x15.quorate.v1.NodeNotesB\x04\xa8\x9f\x19\x02R\x05notes\";\n" +
 	"\x13UpdateNodesResponse\x12$\n" +
 	"\rskipped_nodes\x18\x82\x01 \x01(\tR\fskippedNodes\"I\n" +
 	"\x12DeleteNodesRequest\x12\x1d\n" +
@@ -3250,9 +3260,10 @@ var file_quorate_v1_cluster_service_proto_goTypes = []any{
 	(*Node)(nil),                      // 46: quorate.v1.Node
 	(*timestamppb.Timestamp)(nil),     // 47: google.protobuf.Timestamp
 	(RebootNextState)(0),              // 48: quorate.v1.RebootNextState
-	(*NodeExplanation)(nil),           // 49: quorate.v1.NodeExplanation
-	(*Reservation)(nil),               // 50: quorate.v1.Reservation
-	(*CoreCount)(nil),                 // 51: quorate.v1.CoreCount
+	(*NodeNotes)(nil),                 // 49: quorate.v1.NodeNotes
+	(*NodeExplanation)(nil),           // 50: quorate.v1.NodeExplanation
+	(*Reservation)(nil),               // 51: quorate.v1.Reservation
+	(*CoreCount)(nil),                 // 52: quorate.v1.CoreCount
 }
 var file_quorate_v1_cluster_service_proto_depIdxs = []int32{
 	4,  // 0: quorate.v1.GetStatusResponse.controllers:type_name -> quorate.v1.Controller
@@ -3265,66 +3276,67 @@ var file_quorate_v1_cluster_service_proto_depIdxs = []int32{
 	47, // 7: quorate.v1.ListNodesResponse.now:type_name -> google.protobuf.Timestamp
 	0,  // 8: quorate.v1.UpdateNodesRequest.action:type_name -> quorate.v1.NodeAction
 	48, // 9: quorate.v1.UpdateNodesRequest.next_state:type_name -> quorate.v1.RebootNextState
-	49, // 10: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
-	50, // 11: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
-	50, // 12: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation
-	51, // 13: quorate.v1.CreateReservationRequest.core_count:type_name -> quorate.v1.CoreCount
-	50, // 14: quorate.v1.CreateReservationResponse.reservation:type_name -> quorate.v1.Reservation
-	50, // 15: quorate.v1.UpdateReservationRequest.reservation:type_name -> quorate.v1.Reservation
-	51, // 16: quorate.v1.UpdateReservationRequest.core_count:type_name -> quorate.v1.CoreCount
-	34, // 17: quorate.v1.ListLicensesResponse.licenses:type_name -> quorate.v1.LicenseUse
-	47, // 18: quorate.v1.GetStatisticsResponse.start_time:type_name -> google.protobuf.Timestamp
-	47, // 19: quorate.v1.GetStatisticsResponse.now:type_name -> google.protobuf.Timestamp
-	44, // 20: quorate.v1.GetStatisticsResponse.last_pass:type_name -> google.protobuf.Duration
-	44, // 21: quorate.v1.GetStatisticsResponse.longest_pass:type_name -> google.protobuf.Duration
-	44, // 22: quorate.v1.GetStatisticsResponse.total_pass_time:type_name -> google.protobuf.Duration
-	47, // 23: quorate.v1.GetStatisticsResponse.last_pass_time:type_name -> google.protobuf.Timestamp
-	37, // 24: quorate.v1.GetStatisticsResponse.calls_by_method:type_name -> quorate.v1.CallCount
-	37, // 25: quorate.v1.GetStatisticsResponse.calls_by_user:type_name -> quorate.v1.CallCount
-	44, // 26: quorate.v1.CallCount.total_time:type_name -> google.protobuf.Duration
-	42, // 27: quorate.v1.PreviewConfigResponse.stranded:type_name -> quorate.v1.StrandedJobs
-	43, // 28: quorate.v1.PreviewConfigResponse.missing_programs:type_name -> quorate.v1.MissingProgram
-	1,  // 29: quorate.v1.ClusterService.GetStatus:input_type -> quorate.v1.GetStatusRequest
-	6,  // 30: quorate.v1.ClusterService.GetConfig:input_type -> quorate.v1.GetConfigRequest
-	8,  // 31: quorate.v1.ClusterService.ApplyConfig:input_type -> quorate.v1.ApplyConfigRequest
-	40, // 32: quorate.v1.ClusterService.PreviewConfig:input_type -> quorate.v1.PreviewConfigRequest
-	26, // 33: quorate.v1.ClusterService.UpdatePartition:input_type -> quorate.v1.UpdatePartitionRequest
-	28, // 34: quorate.v1.ClusterService.CreatePartition:input_type -> quorate.v1.CreatePartitionRequest
-	30, // 35: quorate.v1.ClusterService.DeletePartition:input_type -> quorate.v1.DeletePartitionRequest
-	32, // 36: quorate.v1.ClusterService.ListLicenses:input_type -> quorate.v1.ListLicensesRequest
-	35, // 37: quorate.v1.ClusterService.GetStatistics:input_type -> quorate.v1.GetStatisticsRequest
-	38, // 38: quorate.v1.ClusterService.ResetStatistics:input_type -> quorate.v1.ResetStatisticsRequest
-	10, // 39: quorate.v1.ClusterService.ListNodes:input_type -> quorate.v1.ListNodesRequest
-	12, // 40: quorate.v1.ClusterService.UpdateNodes:input_type -> quorate.v1.UpdateNodesRequest
-	14, // 41: quorate.v1.ClusterService.DeleteNodes:input_type -> quorate.v1.DeleteNodesRequest
-	16, // 42: quorate.v1.ClusterService.ExplainNodes:input_type -> quorate.v1.ExplainNodesRequest
-	18, // 43: quorate.v1.ClusterService.ListReservations:input_type -> quorate.v1.ListReservationsRequest
-	20, // 44: quorate.v1.ClusterService.CreateReservation:input_type -> quorate.v1.CreateReservationRequest
-	22, // 45: quorate.v1.ClusterService.UpdateReservation:input_type -> quorate.v1.UpdateReservationRequest
-	24, // 46: quorate.v1.ClusterService.DeleteReservation:input_type -> quorate.v1.DeleteReservationRequest
-	2,  // 47: quorate.v1.ClusterService.GetStatus:output_type -> quorate.v1.GetStatusResponse
-	7,  // 48: quorate.v1.ClusterService.GetConfig:output_type -> quorate.v1.GetConfigResponse
-	9,  // 49: quorate.v1.ClusterService.ApplyConfig:output_type -> quorate.v1.ApplyConfigResponse
-	41, // 50: quorate.v1.ClusterService.PreviewConfig:output_type -> quorate.v1.PreviewConfigResponse
-	27, // 51: quorate.v1.ClusterService.UpdatePartition:output_type -> quorate.v1.UpdatePartitionResponse
-	29, // 52: quorate.v1.ClusterService.CreatePartition:output_type -> quorate.v1.CreatePartitionResponse
-	31, // 53: quorate.v1.ClusterService.DeletePartition:output_type -> quorate.v1.DeletePartitionResponse
-	33, // 54: quorate.v1.ClusterService.ListLicenses:output_type -> quorate.v1.ListLicensesResponse
-	36, // 55: quorate.v1.ClusterService.GetStatistics:output_type -> quorate.v1.GetStatisticsResponse
-	39, // 56: quorate.v1.ClusterService.ResetStatistics:output_type -> quorate.v1.ResetStatisticsResponse
-	11, // 57: quorate.v1.ClusterService.ListNodes:output_type -> quorate.v1.ListNodesResponse
-	13, // 58: quorate.v1.ClusterService.UpdateNodes:output_type -> quorate.v1.UpdateNodesResponse
-	15, // 59: quorate.v1.ClusterService.DeleteNodes:output_type -> quorate.v1.DeleteNodesResponse
-	17, // 60: quorate.v1.ClusterService.ExplainNodes:output_type -> quorate.v1.ExplainNodesResponse
-	19, // 61: quorate.v1.ClusterService.ListReservations:output_type -> quorate.v1.ListReservationsResponse
-	21, // 62: quorate.v1.ClusterService.CreateReservation:output_type -> quorate.v1.CreateReservationResponse
-	23, // 63: quorate.v1.ClusterService.UpdateReservation:output_type -> quorate.v1.UpdateReservationResponse
-	25, // 64: quorate.v1.ClusterService.DeleteReservation:output_type -> quorate.v1.DeleteReservationResponse
-	47, // [47:65] is the sub-list for method output_type
-	29, // [29:47] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	49, // 10: quorate.v1.UpdateNodesRequest.notes:type_name -> quorate.v1.NodeNotes
+	50, // 11: quorate.v1.ExplainNodesResponse.explanations:type_name -> quorate.v1.NodeExplanation
+	51, // 12: quorate.v1.ListReservationsResponse.reservations:type_name -> quorate.v1.Reservation
+	51, // 13: quorate.v1.CreateReservationRequest.reservation:type_name -> quorate.v1.Reservation
+	52, // 14: quorate.v1.CreateReservationRequest.core_count:type_name -> quorate.v1.CoreCount
+	51, // 15: quorate.v1.CreateReservationResponse.reservation:type_name -> quorate.v1.Reservation
+	51, // 16: quorate.v1.UpdateReservationRequest.reservation:type_name -> quorate.v1.Reservation
+	52, // 17: quorate.v1.UpdateReservationRequest.core_count:type_name -> quorate.v1.CoreCount
+	34, // 18: quorate.v1.ListLicensesResponse.licenses:type_name -> quorate.v1.LicenseUse
+	47, // 19: quorate.v1.GetStatisticsResponse.start_time:type_name -> google.protobuf.Timestamp
+	47, // 20: quorate.v1.GetStatisticsResponse.now:type_name -> google.protobuf.Timestamp
+	44, // 21: quorate.v1.GetStatisticsResponse.last_pass:type_name -> google.protobuf.Duration
+	44, // 22: quorate.v1.GetStatisticsResponse.longest_pass:type_name -> google.protobuf.Duration
+	44, // 23: quorate.v1.GetStatisticsResponse.total_pass_time:type_name -> google.protobuf.Duration
+	47, // 24: quorate.v1.GetStatisticsResponse.last_pass_time:type_name -> google.protobuf.Timestamp
+	37, // 25: quorate.v1.GetStatisticsResponse.calls_by_method:type_name -> quorate.v1.CallCount
+	37, // 26: quorate.v1.GetStatisticsResponse.calls_by_user:type_name -> quorate.v1.CallCount
+	44, // 27: quorate.v1.CallCount.total_time:type_name -> google.protobuf.Duration
+	42, // 28: quorate.v1.PreviewConfigResponse.stranded:type_name -> quorate.v1.StrandedJobs
+	43, // 29: quorate.v1.PreviewConfigResponse.missing_programs:type_name -> quorate.v1.MissingProgram
+	1,  // 30: quorate.v1.ClusterService.GetStatus:input_type -> quorate.v1.GetStatusRequest
+	6,  // 31: quorate.v1.ClusterService.GetConfig:input_type -> quorate.v1.GetConfigRequest
+	8,  // 32: quorate.v1.ClusterService.ApplyConfig:input_type -> quorate.v1.ApplyConfigRequest
+	40, // 33: quorate.v1.ClusterService.PreviewConfig:input_type -> quorate.v1.PreviewConfigRequest
+	26, // 34: quorate.v1.ClusterService.UpdatePartition:input_type -> quorate.v1.UpdatePartitionRequest
+	28, // 35: quorate.v1.ClusterService.CreatePartition:input_type -> quorate.v1.CreatePartitionRequest
+	30, // 36: quorate.v1.ClusterService.DeletePartition:input_type -> quorate.v1.DeletePartitionRequest
+	32, // 37: quorate.v1.ClusterService.ListLicenses:input_type -> quorate.v1.ListLicensesRequest
+	35, // 38: quorate.v1.ClusterService.GetStatistics:input_type -> quorate.v1.GetStatisticsRequest
+	38, // 39: quorate.v1.ClusterService.ResetStatistics:input_type -> quorate.v1.ResetStatisticsRequest
+	10, // 40: quorate.v1.ClusterService.ListNodes:input_type -> quorate.v1.ListNodesRequest
+	12, // 41: quorate.v1.ClusterService.UpdateNodes:input_type -> quorate.v1.UpdateNodesRequest
+	14, // 42: quorate.v1.ClusterService.DeleteNodes:input_type -> quorate.v1.DeleteNodesRequest
+	16, // 43: quorate.v1.ClusterService.ExplainNodes:input_type -> quorate.v1.ExplainNodesRequest
+	18, // 44: quorate.v1.ClusterService.ListReservations:input_type -> quorate.v1.ListReservationsRequest
+	20, // 45: quorate.v1.ClusterService.CreateReservation:input_type -> quorate.v1.CreateReservationRequest
+	22, // 46: quorate.v1.ClusterService.UpdateReservation:input_type -> quorate.v1.UpdateReservationRequest
+	24, // 47: quorate.v1.ClusterService.DeleteReservation:input_type -> quorate.v1.DeleteReservationRequest
+	2,  // 48: quorate.v1.ClusterService.GetStatus:output_type -> quorate.v1.GetStatusResponse
+	7,  // 49: quorate.v1.ClusterService.GetConfig:output_type -> quorate.v1.GetConfigResponse
+	9,  // 50: quorate.v1.ClusterService.ApplyConfig:output_type -> quorate.v1.ApplyConfigResponse
+	41, // 51: quorate.v1.ClusterService.PreviewConfig:output_type -> quorate.v1.PreviewConfigResponse
+	27, // 52: quorate.v1.ClusterService.UpdatePartition:output_type -> quorate.v1.UpdatePartitionResponse
+	29, // 53: quorate.v1.ClusterService.CreatePartition:output_type -> quorate.v1.CreatePartitionResponse
+	31, // 54: quorate.v1.ClusterService.DeletePartition:output_type -> quorate.v1.DeletePartitionResponse
+	33, // 55: quorate.v1.ClusterService.ListLicenses:output_type -> quorate.v1.ListLicensesResponse
+	36, // 56: quorate.v1.ClusterService.GetStatistics:output_type -> quorate.v1.GetStatisticsResponse
+	39, // 57: quorate.v1.ClusterService.ResetStatistics:output_type -> quorate.v1.ResetStatisticsResponse
+	11, // 58: quorate.v1.ClusterService.ListNodes:output_type -> quorate.v1.ListNodesResponse
+	13, // 59: quorate.v1.ClusterService.UpdateNodes:output_type -> quorate.v1.UpdateNodesResponse
+	15, // 60: quorate.v1.ClusterService.DeleteNodes:output_type -> quorate.v1.DeleteNodesResponse
+	17, // 61: quorate.v1.ClusterService.ExplainNodes:output_type -> quorate.v1.ExplainNodesResponse
+	19, // 62: quorate.v1.ClusterService.ListReservations:output_type -> quorate.v1.ListReservationsResponse
+	21, // 63: quorate.v1.ClusterService.CreateReservation:output_type -> quorate.v1.CreateReservationResponse
+	23, // 64: quorate.v1.ClusterService.UpdateReservation:output_type -> quorate.v1.UpdateReservationResponse
+	25, // 65: quorate.v1.ClusterService.DeleteReservation:output_type -> quorate.v1.DeleteReservationResponse
+	48, // [48:66] is the sub-list for method output_type
+	30, // [30:48] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_cluster_service_proto_init() }

@@ -303,7 +303,9 @@ type Node struct {
 	// Set if power saving applies to it.
 	Power *NodePower `protobuf:"bytes,130,opt,name=power,proto3" json:"power,omitempty"`
 	// When a job last held any of it, which is now if one does. If none ever has, when it first joined. Unset if that is not known.
-	LastBusyTime  *timestamppb.Timestamp `protobuf:"bytes,131,opt,name=last_busy_time,json=lastBusyTime,proto3" json:"last_busy_time,omitempty"`
+	LastBusyTime *timestamppb.Timestamp `protobuf:"bytes,131,opt,name=last_busy_time,json=lastBusyTime,proto3" json:"last_busy_time,omitempty"`
+	// What operators and their tools have written on it.
+	Notes         *NodeNotes `protobuf:"bytes,132,opt,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -492,6 +494,87 @@ func (x *Node) GetLastBusyTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Node) GetNotes() *NodeNotes {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+// NodeNotes is free text on a node, of up to 1,024 bytes each, which changes nothing that it does. In a request, a field that is
+// unset stays as it is, and an empty one is cleared.
+type NodeNotes struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A comment.
+	Comment *string `protobuf:"bytes,1,opt,name=comment,proto3,oneof" json:"comment,omitempty"`
+	// More text, which Slurm keeps apart from the comment.
+	Extra *string `protobuf:"bytes,2,opt,name=extra,proto3,oneof" json:"extra,omitempty"`
+	// The id of the cloud's instance that the node is.
+	InstanceId *string `protobuf:"bytes,3,opt,name=instance_id,json=instanceId,proto3,oneof" json:"instance_id,omitempty"`
+	// That instance's type.
+	InstanceType  *string `protobuf:"bytes,4,opt,name=instance_type,json=instanceType,proto3,oneof" json:"instance_type,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeNotes) Reset() {
+	*x = NodeNotes{}
+	mi := &file_quorate_v1_node_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeNotes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeNotes) ProtoMessage() {}
+
+func (x *NodeNotes) ProtoReflect() protoreflect.Message {
+	mi := &file_quorate_v1_node_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeNotes.ProtoReflect.Descriptor instead.
+func (*NodeNotes) Descriptor() ([]byte, []int) {
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *NodeNotes) GetComment() string {
+	if x != nil && x.Comment != nil {
+		return *x.Comment
+	}
+	return ""
+}
+
+func (x *NodeNotes) GetExtra() string {
+	if x != nil && x.Extra != nil {
+		return *x.Extra
+	}
+	return ""
+}
+
+func (x *NodeNotes) GetInstanceId() string {
+	if x != nil && x.InstanceId != nil {
+		return *x.InstanceId
+	}
+	return ""
+}
+
+func (x *NodeNotes) GetInstanceType() string {
+	if x != nil && x.InstanceType != nil {
+		return *x.InstanceType
+	}
+	return ""
+}
+
 // NodeLoad is how busy a host is, whoever causes that.
 type NodeLoad struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -505,7 +588,7 @@ type NodeLoad struct {
 
 func (x *NodeLoad) Reset() {
 	*x = NodeLoad{}
-	mi := &file_quorate_v1_node_proto_msgTypes[1]
+	mi := &file_quorate_v1_node_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -517,7 +600,7 @@ func (x *NodeLoad) String() string {
 func (*NodeLoad) ProtoMessage() {}
 
 func (x *NodeLoad) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[1]
+	mi := &file_quorate_v1_node_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -530,7 +613,7 @@ func (x *NodeLoad) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLoad.ProtoReflect.Descriptor instead.
 func (*NodeLoad) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{1}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *NodeLoad) GetCpuLoad() float64 {
@@ -564,7 +647,7 @@ type Reboot struct {
 
 func (x *Reboot) Reset() {
 	*x = Reboot{}
-	mi := &file_quorate_v1_node_proto_msgTypes[2]
+	mi := &file_quorate_v1_node_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -576,7 +659,7 @@ func (x *Reboot) String() string {
 func (*Reboot) ProtoMessage() {}
 
 func (x *Reboot) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[2]
+	mi := &file_quorate_v1_node_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -589,7 +672,7 @@ func (x *Reboot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reboot.ProtoReflect.Descriptor instead.
 func (*Reboot) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{2}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Reboot) GetRequest() *NodeMark {
@@ -657,7 +740,7 @@ type Hardware struct {
 
 func (x *Hardware) Reset() {
 	*x = Hardware{}
-	mi := &file_quorate_v1_node_proto_msgTypes[3]
+	mi := &file_quorate_v1_node_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -669,7 +752,7 @@ func (x *Hardware) String() string {
 func (*Hardware) ProtoMessage() {}
 
 func (x *Hardware) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[3]
+	mi := &file_quorate_v1_node_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -682,7 +765,7 @@ func (x *Hardware) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hardware.ProtoReflect.Descriptor instead.
 func (*Hardware) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{3}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Hardware) GetCpus() uint32 {
@@ -799,7 +882,7 @@ type AgentInfo struct {
 
 func (x *AgentInfo) Reset() {
 	*x = AgentInfo{}
-	mi := &file_quorate_v1_node_proto_msgTypes[4]
+	mi := &file_quorate_v1_node_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -811,7 +894,7 @@ func (x *AgentInfo) String() string {
 func (*AgentInfo) ProtoMessage() {}
 
 func (x *AgentInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[4]
+	mi := &file_quorate_v1_node_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +907,7 @@ func (x *AgentInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentInfo.ProtoReflect.Descriptor instead.
 func (*AgentInfo) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{4}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AgentInfo) GetVersion() string {
@@ -893,7 +976,7 @@ type NodeMark struct {
 
 func (x *NodeMark) Reset() {
 	*x = NodeMark{}
-	mi := &file_quorate_v1_node_proto_msgTypes[5]
+	mi := &file_quorate_v1_node_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +988,7 @@ func (x *NodeMark) String() string {
 func (*NodeMark) ProtoMessage() {}
 
 func (x *NodeMark) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[5]
+	mi := &file_quorate_v1_node_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +1001,7 @@ func (x *NodeMark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeMark.ProtoReflect.Descriptor instead.
 func (*NodeMark) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{5}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *NodeMark) GetReason() string {
@@ -991,7 +1074,7 @@ type Reservation struct {
 
 func (x *Reservation) Reset() {
 	*x = Reservation{}
-	mi := &file_quorate_v1_node_proto_msgTypes[6]
+	mi := &file_quorate_v1_node_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1086,7 @@ func (x *Reservation) String() string {
 func (*Reservation) ProtoMessage() {}
 
 func (x *Reservation) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[6]
+	mi := &file_quorate_v1_node_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1099,7 @@ func (x *Reservation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
 func (*Reservation) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{6}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Reservation) GetName() string {
@@ -1144,7 +1227,7 @@ type ReservedCpus struct {
 
 func (x *ReservedCpus) Reset() {
 	*x = ReservedCpus{}
-	mi := &file_quorate_v1_node_proto_msgTypes[7]
+	mi := &file_quorate_v1_node_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1156,7 +1239,7 @@ func (x *ReservedCpus) String() string {
 func (*ReservedCpus) ProtoMessage() {}
 
 func (x *ReservedCpus) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[7]
+	mi := &file_quorate_v1_node_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1169,7 +1252,7 @@ func (x *ReservedCpus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservedCpus.ProtoReflect.Descriptor instead.
 func (*ReservedCpus) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{7}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReservedCpus) GetNodes() string {
@@ -1199,7 +1282,7 @@ type CoreCount struct {
 
 func (x *CoreCount) Reset() {
 	*x = CoreCount{}
-	mi := &file_quorate_v1_node_proto_msgTypes[8]
+	mi := &file_quorate_v1_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1294,7 @@ func (x *CoreCount) String() string {
 func (*CoreCount) ProtoMessage() {}
 
 func (x *CoreCount) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[8]
+	mi := &file_quorate_v1_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1307,7 @@ func (x *CoreCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CoreCount.ProtoReflect.Descriptor instead.
 func (*CoreCount) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{8}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CoreCount) GetCores() []uint32 {
@@ -1258,7 +1341,7 @@ type Recurrence struct {
 
 func (x *Recurrence) Reset() {
 	*x = Recurrence{}
-	mi := &file_quorate_v1_node_proto_msgTypes[9]
+	mi := &file_quorate_v1_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1270,7 +1353,7 @@ func (x *Recurrence) String() string {
 func (*Recurrence) ProtoMessage() {}
 
 func (x *Recurrence) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[9]
+	mi := &file_quorate_v1_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1283,7 +1366,7 @@ func (x *Recurrence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recurrence.ProtoReflect.Descriptor instead.
 func (*Recurrence) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{9}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Recurrence) GetPeriod() RecurrencePeriod {
@@ -1327,7 +1410,7 @@ type ZoneOffset struct {
 
 func (x *ZoneOffset) Reset() {
 	*x = ZoneOffset{}
-	mi := &file_quorate_v1_node_proto_msgTypes[10]
+	mi := &file_quorate_v1_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1339,7 +1422,7 @@ func (x *ZoneOffset) String() string {
 func (*ZoneOffset) ProtoMessage() {}
 
 func (x *ZoneOffset) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[10]
+	mi := &file_quorate_v1_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1352,7 +1435,7 @@ func (x *ZoneOffset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ZoneOffset.ProtoReflect.Descriptor instead.
 func (*ZoneOffset) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{10}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ZoneOffset) GetFrom() int64 {
@@ -1394,7 +1477,7 @@ type NodePower struct {
 
 func (x *NodePower) Reset() {
 	*x = NodePower{}
-	mi := &file_quorate_v1_node_proto_msgTypes[11]
+	mi := &file_quorate_v1_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1406,7 +1489,7 @@ func (x *NodePower) String() string {
 func (*NodePower) ProtoMessage() {}
 
 func (x *NodePower) ProtoReflect() protoreflect.Message {
-	mi := &file_quorate_v1_node_proto_msgTypes[11]
+	mi := &file_quorate_v1_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1419,7 +1502,7 @@ func (x *NodePower) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodePower.ProtoReflect.Descriptor instead.
 func (*NodePower) Descriptor() ([]byte, []int) {
-	return file_quorate_v1_node_proto_rawDescGZIP(), []int{11}
+	return file_quorate_v1_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *NodePower) GetStage() PowerStage {
@@ -1483,7 +1566,7 @@ var File_quorate_v1_node_proto protoreflect.FileDescriptor
 const file_quorate_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x15quorate/v1/node.proto\x12\n" +
-	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xa1\a\n" +
+	"quorate.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19quorate/v1/job_spec.proto\x1a\x18quorate/v1/options.proto\"\xcf\a\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
 	"\bhardware\x18\x02 \x01(\v2\x14.quorate.v1.HardwareR\bhardware\x12\x1a\n" +
@@ -1513,7 +1596,19 @@ const file_quorate_v1_node_proto_rawDesc = "" +
 	"\x0eallocated_gres\x18\x15 \x03(\v2\x1b.quorate.v1.GenericResourceR\rallocatedGres\x12(\n" +
 	"\x04load\x18\x16 \x01(\v2\x14.quorate.v1.NodeLoadR\x04load\x12,\n" +
 	"\x05power\x18\x82\x01 \x01(\v2\x15.quorate.v1.NodePowerR\x05power\x12A\n" +
-	"\x0elast_busy_time\x18\x83\x01 \x01(\v2\x1a.google.protobuf.TimestampR\flastBusyTime\"K\n" +
+	"\x0elast_busy_time\x18\x83\x01 \x01(\v2\x1a.google.protobuf.TimestampR\flastBusyTime\x12,\n" +
+	"\x05notes\x18\x84\x01 \x01(\v2\x15.quorate.v1.NodeNotesR\x05notes\"\xe5\x01\n" +
+	"\tNodeNotes\x12#\n" +
+	"\acomment\x18\x01 \x01(\tB\x04\xa8\x9f\x19\x02H\x00R\acomment\x88\x01\x01\x12\x1f\n" +
+	"\x05extra\x18\x02 \x01(\tB\x04\xa8\x9f\x19\x02H\x01R\x05extra\x88\x01\x01\x12*\n" +
+	"\vinstance_id\x18\x03 \x01(\tB\x04\xa8\x9f\x19\x02H\x02R\n" +
+	"instanceId\x88\x01\x01\x12.\n" +
+	"\rinstance_type\x18\x04 \x01(\tB\x04\xa8\x9f\x19\x02H\x03R\finstanceType\x88\x01\x01B\n" +
+	"\n" +
+	"\b_commentB\b\n" +
+	"\x06_extraB\x0e\n" +
+	"\f_instance_idB\x10\n" +
+	"\x0e_instance_type\"K\n" +
 	"\bNodeLoad\x12\x19\n" +
 	"\bcpu_load\x18\x01 \x01(\x01R\acpuLoad\x12$\n" +
 	"\x0efree_memory_mb\x18\x02 \x01(\x04R\ffreeMemoryMb\"\xdb\x01\n" +
@@ -1639,65 +1734,67 @@ func file_quorate_v1_node_proto_rawDescGZIP() []byte {
 }
 
 var file_quorate_v1_node_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_quorate_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_quorate_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_quorate_v1_node_proto_goTypes = []any{
 	(RebootNextState)(0),          // 0: quorate.v1.RebootNextState
 	(RecurrencePeriod)(0),         // 1: quorate.v1.RecurrencePeriod
 	(PowerStage)(0),               // 2: quorate.v1.PowerStage
 	(PowerRequest)(0),             // 3: quorate.v1.PowerRequest
 	(*Node)(nil),                  // 4: quorate.v1.Node
-	(*NodeLoad)(nil),              // 5: quorate.v1.NodeLoad
-	(*Reboot)(nil),                // 6: quorate.v1.Reboot
-	(*Hardware)(nil),              // 7: quorate.v1.Hardware
-	(*AgentInfo)(nil),             // 8: quorate.v1.AgentInfo
-	(*NodeMark)(nil),              // 9: quorate.v1.NodeMark
-	(*Reservation)(nil),           // 10: quorate.v1.Reservation
-	(*ReservedCpus)(nil),          // 11: quorate.v1.ReservedCpus
-	(*CoreCount)(nil),             // 12: quorate.v1.CoreCount
-	(*Recurrence)(nil),            // 13: quorate.v1.Recurrence
-	(*ZoneOffset)(nil),            // 14: quorate.v1.ZoneOffset
-	(*NodePower)(nil),             // 15: quorate.v1.NodePower
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(*GenericResource)(nil),       // 17: quorate.v1.GenericResource
-	(*License)(nil),               // 18: quorate.v1.License
-	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
+	(*NodeNotes)(nil),             // 5: quorate.v1.NodeNotes
+	(*NodeLoad)(nil),              // 6: quorate.v1.NodeLoad
+	(*Reboot)(nil),                // 7: quorate.v1.Reboot
+	(*Hardware)(nil),              // 8: quorate.v1.Hardware
+	(*AgentInfo)(nil),             // 9: quorate.v1.AgentInfo
+	(*NodeMark)(nil),              // 10: quorate.v1.NodeMark
+	(*Reservation)(nil),           // 11: quorate.v1.Reservation
+	(*ReservedCpus)(nil),          // 12: quorate.v1.ReservedCpus
+	(*CoreCount)(nil),             // 13: quorate.v1.CoreCount
+	(*Recurrence)(nil),            // 14: quorate.v1.Recurrence
+	(*ZoneOffset)(nil),            // 15: quorate.v1.ZoneOffset
+	(*NodePower)(nil),             // 16: quorate.v1.NodePower
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*GenericResource)(nil),       // 18: quorate.v1.GenericResource
+	(*License)(nil),               // 19: quorate.v1.License
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
 }
 var file_quorate_v1_node_proto_depIdxs = []int32{
-	7,  // 0: quorate.v1.Node.hardware:type_name -> quorate.v1.Hardware
-	8,  // 1: quorate.v1.Node.agent:type_name -> quorate.v1.AgentInfo
-	9,  // 2: quorate.v1.Node.drain:type_name -> quorate.v1.NodeMark
-	9,  // 3: quorate.v1.Node.down:type_name -> quorate.v1.NodeMark
-	16, // 4: quorate.v1.Node.backoff_end_time:type_name -> google.protobuf.Timestamp
-	6,  // 5: quorate.v1.Node.reboot:type_name -> quorate.v1.Reboot
-	17, // 6: quorate.v1.Node.allocated_gres:type_name -> quorate.v1.GenericResource
-	5,  // 7: quorate.v1.Node.load:type_name -> quorate.v1.NodeLoad
-	15, // 8: quorate.v1.Node.power:type_name -> quorate.v1.NodePower
-	16, // 9: quorate.v1.Node.last_busy_time:type_name -> google.protobuf.Timestamp
-	9,  // 10: quorate.v1.Reboot.request:type_name -> quorate.v1.NodeMark
-	0,  // 11: quorate.v1.Reboot.next_state:type_name -> quorate.v1.RebootNextState
-	16, // 12: quorate.v1.Reboot.issue_time:type_name -> google.protobuf.Timestamp
-	17, // 13: quorate.v1.Hardware.gres:type_name -> quorate.v1.GenericResource
-	16, // 14: quorate.v1.AgentInfo.boot_time:type_name -> google.protobuf.Timestamp
-	16, // 15: quorate.v1.AgentInfo.start_time:type_name -> google.protobuf.Timestamp
-	16, // 16: quorate.v1.NodeMark.time:type_name -> google.protobuf.Timestamp
-	16, // 17: quorate.v1.Reservation.start_time:type_name -> google.protobuf.Timestamp
-	16, // 18: quorate.v1.Reservation.end_time:type_name -> google.protobuf.Timestamp
-	11, // 19: quorate.v1.Reservation.cpus:type_name -> quorate.v1.ReservedCpus
-	18, // 20: quorate.v1.Reservation.licenses:type_name -> quorate.v1.License
-	13, // 21: quorate.v1.Reservation.recurrence:type_name -> quorate.v1.Recurrence
-	19, // 22: quorate.v1.Reservation.max_start_delay:type_name -> google.protobuf.Duration
-	1,  // 23: quorate.v1.Recurrence.period:type_name -> quorate.v1.RecurrencePeriod
-	14, // 24: quorate.v1.Recurrence.zone:type_name -> quorate.v1.ZoneOffset
-	2,  // 25: quorate.v1.NodePower.stage:type_name -> quorate.v1.PowerStage
-	16, // 26: quorate.v1.NodePower.time:type_name -> google.protobuf.Timestamp
-	16, // 27: quorate.v1.NodePower.deadline:type_name -> google.protobuf.Timestamp
-	3,  // 28: quorate.v1.NodePower.request:type_name -> quorate.v1.PowerRequest
-	9,  // 29: quorate.v1.NodePower.requested_by:type_name -> quorate.v1.NodeMark
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	8,  // 0: quorate.v1.Node.hardware:type_name -> quorate.v1.Hardware
+	9,  // 1: quorate.v1.Node.agent:type_name -> quorate.v1.AgentInfo
+	10, // 2: quorate.v1.Node.drain:type_name -> quorate.v1.NodeMark
+	10, // 3: quorate.v1.Node.down:type_name -> quorate.v1.NodeMark
+	17, // 4: quorate.v1.Node.backoff_end_time:type_name -> google.protobuf.Timestamp
+	7,  // 5: quorate.v1.Node.reboot:type_name -> quorate.v1.Reboot
+	18, // 6: quorate.v1.Node.allocated_gres:type_name -> quorate.v1.GenericResource
+	6,  // 7: quorate.v1.Node.load:type_name -> quorate.v1.NodeLoad
+	16, // 8: quorate.v1.Node.power:type_name -> quorate.v1.NodePower
+	17, // 9: quorate.v1.Node.last_busy_time:type_name -> google.protobuf.Timestamp
+	5,  // 10: quorate.v1.Node.notes:type_name -> quorate.v1.NodeNotes
+	10, // 11: quorate.v1.Reboot.request:type_name -> quorate.v1.NodeMark
+	0,  // 12: quorate.v1.Reboot.next_state:type_name -> quorate.v1.RebootNextState
+	17, // 13: quorate.v1.Reboot.issue_time:type_name -> google.protobuf.Timestamp
+	18, // 14: quorate.v1.Hardware.gres:type_name -> quorate.v1.GenericResource
+	17, // 15: quorate.v1.AgentInfo.boot_time:type_name -> google.protobuf.Timestamp
+	17, // 16: quorate.v1.AgentInfo.start_time:type_name -> google.protobuf.Timestamp
+	17, // 17: quorate.v1.NodeMark.time:type_name -> google.protobuf.Timestamp
+	17, // 18: quorate.v1.Reservation.start_time:type_name -> google.protobuf.Timestamp
+	17, // 19: quorate.v1.Reservation.end_time:type_name -> google.protobuf.Timestamp
+	12, // 20: quorate.v1.Reservation.cpus:type_name -> quorate.v1.ReservedCpus
+	19, // 21: quorate.v1.Reservation.licenses:type_name -> quorate.v1.License
+	14, // 22: quorate.v1.Reservation.recurrence:type_name -> quorate.v1.Recurrence
+	20, // 23: quorate.v1.Reservation.max_start_delay:type_name -> google.protobuf.Duration
+	1,  // 24: quorate.v1.Recurrence.period:type_name -> quorate.v1.RecurrencePeriod
+	15, // 25: quorate.v1.Recurrence.zone:type_name -> quorate.v1.ZoneOffset
+	2,  // 26: quorate.v1.NodePower.stage:type_name -> quorate.v1.PowerStage
+	17, // 27: quorate.v1.NodePower.time:type_name -> google.protobuf.Timestamp
+	17, // 28: quorate.v1.NodePower.deadline:type_name -> google.protobuf.Timestamp
+	3,  // 29: quorate.v1.NodePower.request:type_name -> quorate.v1.PowerRequest
+	10, // 30: quorate.v1.NodePower.requested_by:type_name -> quorate.v1.NodeMark
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_quorate_v1_node_proto_init() }
@@ -1707,13 +1804,14 @@ func file_quorate_v1_node_proto_init() {
 	}
 	file_quorate_v1_job_spec_proto_init()
 	file_quorate_v1_options_proto_init()
+	file_quorate_v1_node_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quorate_v1_node_proto_rawDesc), len(file_quorate_v1_node_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

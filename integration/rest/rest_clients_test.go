@@ -254,8 +254,11 @@ func (p *portal) slinky(r *restClient) {
 	r.call("DELETE jobs/", `{"job_name": "renamed", "job_state": ["PENDING"]}`)
 	r.get("job/" + id).expect(facts{"jobs.0.job_state": `["CANCELLED"]`})
 
-	r.call("POST node/node2", `{"state": ["DRAIN"], "reason": "slurm-operator: scale-in"}`)
-	r.get("node/node2").at("nodes.0").expect(facts{"state.1": "DRAIN", "reason": "slurm-operator: scale-in"})
+	r.call("POST node/node2", `{"comment": "{\"podName\": \"worker-2\"}", "extra": "old"}`)
+	r.call("POST node/node2", `{"state": ["DRAIN"], "reason": "slurm-operator: scale-in", "extra": ""}`)
+	r.get("node/node2").at("nodes.0").expect(facts{
+		"state.1": "DRAIN", "reason": "slurm-operator: scale-in", "comment": `{"podName": "worker-2"}`, "extra": "",
+	})
 	r.call("POST nodes/", `{"name": ["node2"], "state": ["UNDRAIN"]}`)
 	r.get("node/node2").expect(facts{"nodes.0.reason": ""})
 }

@@ -102,7 +102,7 @@ func describeNode(view *fsm.State, machine *layout.Machine, reservation *rpc.Res
 		Agent: record.GetHello().GetAgent(), Responding: record.GetResponding(),
 		Reboot: record.GetReboot(), Drain: record.Draining(), Down: cmp.Or(record.GetDown(), record.GetGivenUp()),
 		Reservation: reservation.GetName(), Maintenance: reservation.GetMaintenance(),
-		BackoffEndTime: fsm.Timestamp(record.GetBackoffUntil()), Power: record.GetPower(),
+		BackoffEndTime: fsm.Timestamp(record.GetBackoffUntil()), Power: record.GetPower(), Notes: record.GetNotes(),
 		LastBusyTime: fsm.Timestamp(cmp.Or(record.GetLastBusyTime(), record.GetJoinTime())),
 	}
 	// A witness that has been deleted or put to sleep stays on record until the node next connects, but is none any more.
@@ -127,7 +127,7 @@ func describeNode(view *fsm.State, machine *layout.Machine, reservation *rpc.Res
 func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesRequest) (*rpc.UpdateNodesResponse, error) {
 	c, action := callOf(ctx), request.Action
 	names, failure := validate.Nodes(c.view(), "nodes", request.Nodes)
-	takesOut := action != rpc.NodeAction_NODE_ACTION_RESUME && action != rpc.NodeAction_NODE_ACTION_UNDRAIN
+	takesOut := action != rpc.NodeAction_NODE_ACTION_RESUME && action != rpc.NodeAction_NODE_ACTION_UNDRAIN && !writesOnlyNotes(request)
 	ownNode := c.hostOwner && slices.Equal(names, []string{c.node}) && (!takesOut || action == rpc.NodeAction_NODE_ACTION_DRAIN)
 	if err := c.needOperator(scopeNodes); err != nil && !ownNode {
 		return nil, err
@@ -141,7 +141,9 @@ func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesReques
 	}
 
 	slices.SortFunc(names, hostlist.Compare)
-	update := &fsm.UpdateNodes{Nodes: slices.Compact(names), Action: action, Reason: request.Reason, Asap: request.Asap, NextState: request.NextState}
+	update := &fsm.UpdateNodes{
+		Nodes: slices.Compact(names), Action: action, Reason: request.Reason, Asap: request.Asap, NextState: request.NextState, Notes: request.Notes,
+	}
 	result, err := c.propose(ctx, request.RequestId, &fsm.Command{Op: &fsm.Command_UpdateNodes{UpdateNodes: update}})
 	if err != nil {
 		return nil, err
@@ -151,6 +153,10 @@ func (s *Server) UpdateNodes(ctx context.Context, request *rpc.UpdateNodesReques
 }
 
 var actionsWithReason = []rpc.NodeAction{rpc.NodeAction_NODE_ACTION_DRAIN, rpc.NodeAction_NODE_ACTION_DOWN, rpc.NodeAction_NODE_ACTION_OFF}
+
+func writesOnlyNotes(request *rpc.UpdateNodesRequest) bool {
+	return request.Notes != nil && request.Action == rpc.NodeAction_NODE_ACTION_UNSPECIFIED && request.Reason == ""
+}
 
 func checkNodeUpdate(request *rpc.UpdateNodesRequest, nodes int) *rpc.Failure {
 	action := request.Action
@@ -163,8 +169,16 @@ func checkNodeUpdate(request *rpc.UpdateNodesRequest, nodes int) *rpc.Failure {
 	if nodes == 0 {
 		return invalid.Refuse("nodes", "no node is named")
 	}
-	if action == rpc.NodeAction_NODE_ACTION_UNSPECIFIED {
+	if action == rpc.NodeAction_NODE_ACTION_UNSPECIFIED && !writesOnlyNotes(request) {
 		return invalid.Refuse("action", "no action is given")
+	}
+	notes := request.Notes
+	for _, note := range [...]struct{ field, text string }{
+		{"comment", notes.GetComment()}, {"extra", notes.GetExtra()}, {"instance_id", notes.GetInstanceId()}, {"instance_type", notes.GetInstanceType()},
+	} {
+		if failure := validate.Label("notes."+note.field, note.text); failure != nil {
+			return failure
+		}
 	}
 	if failure := validate.Enum("next_state", request.NextState); failure != nil {
 		return failure

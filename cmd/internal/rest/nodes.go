@@ -37,7 +37,7 @@ func (c *call) node(ctx context.Context) (*slurmjson.NodesResponse, error) {
 
 // nodeFields returns the fields of an update of nodes. Their settings are those of scontrol update.
 func nodeFields() []field {
-	inDocument, notKept := refuse("change it in the cluster document, with quorate config apply"), refuse("a node has no free text but its reason")
+	inDocument := refuse("change it in the cluster document, with quorate config apply")
 	fromAgent := refuse("a node's agent reports it")
 	return []field{
 		{key: "name", kind: list},
@@ -49,8 +49,8 @@ func nodeFields() []field {
 		{key: "gres", set: inDocument},
 		{key: "weight", kind: number, set: inDocument},
 		{key: "topology_str", set: inDocument},
-		{key: "comment", set: notKept},
-		{key: "extra", set: notKept},
+		{key: "comment", set: to("Comment"), takesZero: true},
+		{key: "extra", set: to("Extra"), takesZero: true},
 		{key: "address", kind: list, set: fromAgent},
 		{key: "hostname", kind: list, set: fromAgent},
 		{key: "cpu_bind", kind: integer, set: refuse("give srun --cpu-bind")},
@@ -82,8 +82,8 @@ func (c *call) updateNodes(ctx context.Context) (*slurmjson.Envelope, error) {
 		return nil, invalidQuery.because("the body needs name, a list of the nodes")
 	case inPath != "" && inBody != "" && inPath != inBody:
 		return nil, invalidQuery.because("name is %.80q, but the path names %.80q", inBody, inPath)
-	case update.values["state"].text == "":
-		return nil, invalidQuery.because("the body needs state, such as [\"DRAIN\"] or [\"RESUME\"]")
+	case len(update.settings) == 0:
+		return nil, invalidQuery.because("the body needs comment, extra or state, such as [\"DRAIN\"] or [\"RESUME\"]")
 	}
 	_, err = c.scontrol(ctx, append([]string{"update", "NodeName=" + cmp.Or(inPath, inBody)}, update.arguments()...)...)
 	return nil, err

@@ -55,6 +55,11 @@ type Node struct {
 	BootTime             Number   `json:"boot_time"`
 	SlurmdStartTime      Number   `json:"slurmd_start_time"`
 	LastBusy             Number   `json:"last_busy"`
+	Comment              string   `json:"comment"`
+	Extra                string   `json:"extra"`
+	InstanceID           string   `json:"instance_id"`
+	InstanceType         string   `json:"instance_type"`
+
 	NodeUnsupported
 }
 
@@ -63,7 +68,6 @@ type NodeUnsupported struct {
 	BurstbufferNetworkAddress string   `json:"burstbuffer_network_address"`
 	CertFlags                 []string `json:"cert_flags" since:"43"`
 	ClusterName               string   `json:"cluster_name"` // set only in a federation
-	Comment                   string   `json:"comment"`
 	CPUBinding                uint32   `json:"cpu_binding"`
 	Energy                    struct {
 		AverageWatts           uint32 `json:"average_watts"`
@@ -74,11 +78,8 @@ type NodeUnsupported struct {
 		LastCollected          int64  `json:"last_collected"`
 	} `json:"energy"`
 	ExternalSensors    struct{} `json:"external_sensors"`
-	Extra              string   `json:"extra"`
 	GPUSpec            string   `json:"gpu_spec"`
 	GresDrained        string   `json:"gres_drained"`
-	InstanceID         string   `json:"instance_id"`
-	InstanceType       string   `json:"instance_type"`
 	MCSLabel           string   `json:"mcs_label"`
 	Owner              string   `json:"owner"`
 	Power              struct{} `json:"power"`
@@ -97,6 +98,7 @@ func (e *Encoder) Nodes(nodes []view.Node) *NodesResponse {
 
 func (e *Encoder) node(n view.Node) Node {
 	h, agent := n.GetHardware(), n.GetAgent()
+	notes := n.GetNotes()
 	node := Node{
 		Name: n.GetName(), Hostname: n.GetName(), Address: n.Host(), Port: port(n),
 		State: n.States(), NextStateAfterReboot: []string{nextState(n.GetReboot())},
@@ -109,6 +111,7 @@ func (e *Encoder) node(n view.Node) Node {
 		Gres: orEmpty(n.Gres()), GresUsed: orEmpty(n.GresUsed()), Tres: n.TRES(e.Style, e.Config), TresUsed: n.AllocatedTRES(e.Style),
 		Architecture: agent.GetArchitecture(), OperatingSystem: agent.GetOs(), Version: agent.GetVersion(),
 		BootTime: Time(agent.GetBootTime()), SlurmdStartTime: Time(agent.GetStartTime()), LastBusy: Time(n.GetLastBusyTime()),
+		Comment: notes.GetComment(), Extra: notes.GetExtra(), InstanceID: notes.GetInstanceId(), InstanceType: notes.GetInstanceType(),
 		NodeUnsupported: NodeUnsupported{GresDrained: "N/A", ResumeAfter: Set(0), TLSCertLastRenewal: Set(0)},
 	}
 	node.Sockets, node.Cores, node.Threads = n.Layout()

@@ -97,6 +97,7 @@ func (e *Encoder) Sinfo(partitions []view.Partition, pick func(view.Node) bool, 
 // likeness is what the nodes of a group agree in: all that a NodeGroup has one value for, and their hardware.
 type likeness struct {
 	name, states, features, gres, gresUsed, reason, markedBy, reservation, shape string
+	comment, extra                                                               string
 	port                                                                         int
 	markTime                                                                     int64
 	cpus, weight                                                                 uint32
@@ -113,6 +114,7 @@ func groupAlike(nodes []view.Node, pick func(view.Node) bool, eachNode bool) (gr
 		key := likeness{
 			states: commas(n.States()...), features: commas(n.GetFeatures()...), gres: n.Gres(), gresUsed: n.GresUsed(),
 			reason: n.Mark().GetReason(), markedBy: markedBy(n), markTime: n.Mark().GetTime().GetSeconds(), reservation: n.GetReservation(),
+			comment: n.GetNotes().GetComment(), extra: n.GetNotes().GetExtra(),
 			shape: n.Shape(), port: port(n), cpus: h.GetCpus(), weight: n.GetWeight(),
 			memory: h.GetMemoryMb(), allocatedMemory: n.GetAllocatedMemoryMb(), disk: h.GetTmpDiskMb(),
 		}
@@ -137,7 +139,7 @@ func nodeGroup(partition Partition, nodes []view.Node) NodeGroup {
 		Port: port(n), Sockets: same(sockets), Cores: same(cores), Threads: same(threads), Disk: Range{h.GetTmpDiskMb(), h.GetTmpDiskMb()},
 		Weight: same(n.GetWeight()), Reservation: n.GetReservation(), Partition: partition,
 	}
-	g.Node.State = n.States()
+	g.Node.State, g.Comment, g.Extra = n.States(), n.GetNotes().GetComment(), n.GetNotes().GetExtra()
 	g.Nodes.Counts, g.Nodes.Nodes = counts(view.CountNodes(nodes)), view.Each(nodes, view.Node.GetName)
 	g.Nodes.Hostnames, g.Nodes.Addresses = g.Nodes.Nodes, view.Each(nodes, view.Node.Host)
 	g.CPUs.Counts, g.CPUs.Range, g.CPUs.PerNode.Max = counts(view.CountCPUs(nodes)), same(h.GetCpus()), Infinite()

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/getopt"
 	"github.com/quorate/quorate/cmd/internal/view"
@@ -58,7 +60,8 @@ func (s *command) deleteNodes(ctx context.Context, args []string) error {
 }
 
 func parseNodeUpdate(args []string) (*rpc.UpdateNodesRequest, error) {
-	settings, err := parseSettings(args, []string{"NodeName", "State", "Reason", "PoweredOff"}, refusedNodeKeys()...)
+	keys := []string{"NodeName", "State", "Reason", "PoweredOff", "Comment", "Extra", "InstanceId", "InstanceType"}
+	settings, err := parseSettings(args, keys, refusedNodeKeys()...)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +69,7 @@ func parseNodeUpdate(args []string) (*rpc.UpdateNodesRequest, error) {
 	for _, setting := range settings {
 		values[setting.key] = setting.value
 	}
-	request := &rpc.UpdateNodesRequest{Nodes: values["NodeName"], Reason: strings.Trim(values["Reason"], `"`)}
+	request := &rpc.UpdateNodesRequest{Nodes: values["NodeName"], Reason: strings.Trim(values["Reason"], `"`), Notes: notesOf(values)}
 	switch state := strings.ToUpper(values["State"]); state {
 	case "DRAIN", "DRAINED", "DRAINING":
 		request.Action = rpc.NodeAction_NODE_ACTION_DRAIN
@@ -87,7 +90,9 @@ func parseNodeUpdate(args []string) (*rpc.UpdateNodesRequest, error) {
 	case "NORESP":
 		return nil, errors.New("State=NoResp is not supported: the leader sees for itself whether a node responds")
 	case "":
-		return nil, errors.New("an update of nodes needs a State; to change a Reason, give it with the State that the node has")
+		if request.Notes == nil || request.Reason != "" {
+			return nil, errors.New("an update of nodes needs a State; to change a Reason, give it with the State that the node has")
+		}
 	default:
 		return nil, console.Exit(1, "Invalid input: State="+values["State"], "Request aborted",
 			"Valid states are: DRAIN DOWN RESUME UNDRAIN POWER_DOWN POWER_DOWN_ASAP POWER_DOWN_FORCE POWER_UP CANCEL_REBOOT")
@@ -105,6 +110,21 @@ func parseNodeUpdate(args []string) (*rpc.UpdateNodesRequest, error) {
 		return nil, errors.New("PoweredOff is yes or no, and goes with State=DOWN")
 	}
 	return request, nil
+}
+
+// notesOf returns the notes among the values of an update, or nil.
+func notesOf(values map[string]string) *rpc.NodeNotes {
+	given := func(key string) *string {
+		if text, found := values[key]; found {
+			return &text
+		}
+		return nil
+	}
+	notes := &rpc.NodeNotes{Comment: given("Comment"), Extra: given("Extra"), InstanceId: given("InstanceId"), InstanceType: given("InstanceType")}
+	if proto.Size(notes) == 0 {
+		return nil
+	}
+	return notes
 }
 
 // resolveNodes returns a host list as it is, unless it is the word ALL.

@@ -171,6 +171,10 @@ func (s *command) describeNode(n view.Node, config *rpc.Config) record {
 	if mark := n.Mark(); mark != nil {
 		r.addf("Reason=%s [%s@%s]", mark.GetReason(), n.Actor(), s.style.Time(mark.GetTime(), unknown))
 	}
+	r.addIf("Comment", n.GetNotes().GetComment())
+	r.addIf("Extra", n.GetNotes().GetExtra())
+	r.addIf("InstanceId", n.GetNotes().GetInstanceId())
+	r.addIf("InstanceType", n.GetNotes().GetInstanceType())
 	return r
 }
 

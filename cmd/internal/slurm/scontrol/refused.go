@@ -117,7 +117,6 @@ func refusedNodeKeys() []refusedKey {
 	return []refusedKey{
 		{names: "ActiveFeatures AvailableFeatures Features Gres Weight Topology", why: inDocument},
 		{names: "CertToken", why: "a node gets its certificate with a join token"},
-		{names: "Comment Extra InstanceId InstanceType", why: "a node has no free text but the Reason of a drain"},
 		{names: "CpuBind", why: "cpus.bind in the cluster document sets the binding for all nodes"},
 		{names: "NodeAddr NodeHostname", why: "a node's agent reports its own address when it connects"},
 		{names: "ResumeAfter", why: "a node stays out of service until State=RESUME; a reservation with Flags=MAINT ends by itself"},

@@ -82,6 +82,7 @@ func (s *command) verbs() []verb {
 		{"completing", 2, "", "list the jobs that are ending, and the nodes that they wait for", s.completing},
 		{"write", 5, "batch_script JOB [FILE|-]", "save a job's script, by default as slurm-JOB.sh", s.write},
 		{"update", 1, "NodeName=HOSTS State=STATE [Reason=TEXT]", "DRAIN, DOWN, RESUME, UNDRAIN, POWER_DOWN, POWER_DOWN_ASAP, POWER_DOWN_FORCE or POWER_UP nodes; DOWN takes PoweredOff=yes", s.update},
+		{"update", 1, "NodeName=HOSTS KEY=TEXT...", "write a Comment, Extra, InstanceId or InstanceType on nodes, with or without a State; empty text clears it", s.update},
 		{"update", 1, "JobId=JOBS KEY=VALUE...", "keys: " + strings.Join(s.jobKeyNames(), ", "), s.update},
 		{"update", 1, "PartitionName=NAME KEY=VALUE...", "keys: " + strings.Join(partitionKeyNames()[1:], ", "), s.update},
 		{"create", 2, "reservation KEY=VALUE...", "keys: " + strings.Join(reservationKeys[:], ", "), s.create},
