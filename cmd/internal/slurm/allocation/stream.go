@@ -1,6 +1,7 @@
 package allocation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -27,6 +28,8 @@ type Job struct {
 	ID    uint64
 	First peer.Node
 	Steps peer.StepServiceClient
+	// LostAfter, unless it is zero, takes the place of lostAfter.
+	LostAfter time.Duration
 }
 
 // RetryWhileUnreachable runs call with a context that leads to the node, and runs it again whenever it fails because
@@ -43,7 +46,7 @@ func (j Job) RetryWhileUnreachable(ctx context.Context, node peer.Node, call fun
 		}
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if !client.Unreachable(err) || time.Since(lastSeen) > lostAfter {
+		} else if !client.Unreachable(err) || time.Since(lastSeen) > cmp.Or(j.LostAfter, lostAfter) {
 			return err
 		}
 		select {

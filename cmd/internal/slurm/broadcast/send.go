@@ -1,6 +1,7 @@
 package broadcast
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,19 +75,22 @@ type Transfer struct {
 	Sent func(Source)
 }
 
-// Send copies a file to every node, after its libraries if the options ask for those.
-func (t Transfer) Send(ctx context.Context, c *console.Console, source Source) error {
+// Send copies a file to every node, after its libraries if the options ask for those. It returns how many libraries it has
+// sent. Only if there are any is their directory known to be the user's own.
+func (t Transfer) Send(ctx context.Context, c *console.Console, source Source) (libraries int, err error) {
+	t.Job.LostAfter = t.Timeout
 	if err := t.checkFree(ctx); err != nil {
-		return err
+		return 0, err
 	}
 	if t.SendLibraries {
 		for _, name := range t.libraries(ctx, c, source.Name()) {
 			if err := t.sendLibrary(ctx, c, name); err != nil {
-				return err
+				return libraries, err
 			}
+			libraries++
 		}
 	}
-	return t.sendFile(ctx, source, false)
+	return libraries, t.sendFile(ctx, source, false)
 }
 
 func (t Transfer) sendLibrary(ctx context.Context, c *console.Console, name string) error {
@@ -137,7 +141,7 @@ func (t Transfer) stream(call context.Context, node string, header *peer.FileHea
 	defer stalled.Stop()
 	stream, err := t.Job.Steps.SendFile(ctx)
 	if err != nil {
-		return err
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	var compressor *lz4.Compressor
 	if t.Compress {

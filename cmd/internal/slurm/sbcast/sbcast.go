@@ -82,7 +82,7 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 			s.Notef("sent %s, of %d bytes, to %s", file.Name(), file.Info.Size(), hostlist.Compress(view.Each(transfer.Nodes, (*peer.Placement).GetNode)))
 		}
 	}
-	err = transfer.Send(ctx, s.Console, source)
+	_, err = transfer.Send(ctx, s.Console, source)
 	if refusal, ok := errors.AsType[*broadcast.WriteError](err); ok {
 		return s.Fail(int(refusal.Errno), refusal.Error())
 	}
@@ -111,7 +111,15 @@ func (s *command) locate(ctx context.Context) (job allocation.Job, nodes []*peer
 	if err != nil {
 		return job, nil, err
 	}
+	if timeout := s.options.Timeout; timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("%s has not answered for %v", job.First.Name, timeout))
+		defer cancel()
+	}
 	nodes, err = job.Locate(ctx, target.Step)
+	if err != nil && ctx.Err() != nil {
+		return job, nil, context.Cause(ctx)
+	}
 	if err != nil || len(s.nodes) == 0 {
 		return job, nodes, err
 	}

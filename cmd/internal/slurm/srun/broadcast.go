@@ -22,6 +22,7 @@ type bcast struct {
 	wanted      bool
 	destination string
 	source      broadcast.Source // set by openProgram
+	libraries   int              // how many sendProgram has sent
 }
 
 func (b *bcast) options() getopt.Table {
@@ -74,8 +75,9 @@ func (s *command) sendProgram(ctx context.Context, job allocation.Job, layout *p
 		Options: s.bcast.Options, Job: job, Nodes: layout.GetNodes(),
 		Destination: func(node string) string { return s.copyOn(job.ID, layout, node) },
 	}
-	return allocation.UntilSignal(ctx, s.signals, func(ctx context.Context) error {
-		return s.CallFailed("srun: error: Unable to broadcast the program: ", transfer.Send(ctx, s.Console, s.bcast.source))
+	return allocation.UntilSignal(ctx, s.signals, func(ctx context.Context) (err error) {
+		s.bcast.libraries, err = transfer.Send(ctx, s.Console, s.bcast.source)
+		return s.CallFailed("srun: error: Unable to broadcast the program: ", err)
 	})
 }
 
@@ -86,7 +88,7 @@ func (h *hub) tasksOn(node string) *peer.Tasks {
 	}
 	tasks, program := peer.ShallowCopy(h.tasks), h.copyOn(h.job.ID, h.tasks.GetLayout(), node)
 	tasks.Command = slices.Concat([][]byte{[]byte(program)}, tasks.GetCommand()[1:])
-	if h.bcast.SendLibraries {
+	if h.bcast.libraries > 0 { // Otherwise another user could make the directory.
 		const prefix = "LD_LIBRARY_PATH="
 		variable := prefix + program + broadcast.LibrarySuffix
 		var inherited string
