@@ -34,6 +34,7 @@ type Script struct {
 	owner    proc.Identity
 	path     string
 	login    variables.List // the owner's login environment, if the job asks for it
+	printing chan struct{}  // is full while PrintMessage writes
 
 	container *containerUse // nil if it runs on the node itself
 	stopWatch func() bool   // ends the wait for the container to fill the disk
@@ -46,7 +47,7 @@ func (l *Launcher) PrepareScript(path string) (*Script, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Script{Output: l.newOutputFiles(owner), launcher: l, plan: l.Plan.GetScript(), owner: owner, path: path}
+	s := &Script{Output: l.newOutputFiles(owner), launcher: l, plan: l.Plan.GetScript(), owner: owner, path: path, printing: make(chan struct{}, 1)}
 	if err := s.prepare(); err != nil {
 		s.Close()
 		return nil, err
@@ -211,10 +212,42 @@ func (s *Script) PrintError(text string) { s.printLine(s.launcher.ErrorLine(text
 func (s *Script) printLine(line string) {
 	ctx, cancel := context.WithTimeout(s.launcher.Aborted, time.Second)
 	defer cancel()
-	_ = s.owner.Do(ctx, func() error {
+	_ = s.appendLine(ctx, line) // Nobody may be listening.
+}
+
+// messageWait is how long a message waits for the script's standard error.
+const messageWait = 10 * time.Second
+
+// PrintMessage is PrintError for what a user may send at any rate. It writes one message at a time, since a write that hangs keeps
+// one of the keeper's threads.
+func (s *Script) PrintMessage(text string) error {
+	overdue := time.After(messageWait)
+	select {
+	case s.printing <- struct{}{}:
+	case <-overdue:
+		return errors.New("it has not taken an earlier message")
+	}
+	written := make(chan error, 1)
+	go func() {
+		written <- s.appendLine(context.Background(), s.launcher.ErrorLine(text))
+		<-s.printing
+	}()
+	select {
+	case err := <-written:
+		return err
+	case <-overdue:
+		return errors.New("its file system does not answer")
+	}
+}
+
+func (s *Script) appendLine(ctx context.Context, line string) error {
+	return s.owner.Do(ctx, func() error {
 		file, err := openForUser(string(s.plan.GetStderr()), unix.O_WRONLY|unix.O_APPEND)
+		if errors.Is(err, proc.ErrNotReady) {
+			return unix.EAGAIN // Do would try again.
+		}
 		if err != nil {
-			return nil // Nobody is listening.
+			return err
 		}
 		defer file.Close()
 		fd := int(file.Fd())

@@ -37,9 +37,12 @@ func (s service) Attach(stream peer.StepService_AttachServer) error {
 	}
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
-	rank := first.InputRank
+	rank, served := first.InputRank, make(chan struct{})
+	defer close(served)
 	go func() {
-		defer share.close() // This may outlast the call, while a task does not read.
+		// This outlasts the call while a task does not read, and the call outlasts this while the client does not.
+		defer share.close()
+		defer func() { <-served }()
 		defer cancel()
 		for {
 			request, err := stream.Recv()

@@ -146,6 +146,7 @@ func (s service) ConnectDisplay(stream peer.StepService_ConnectDisplayServer) er
 
 // carry copies both ways until either end has closed.
 func (c *displayConnection) carry(stream peer.StepService_ConnectDisplayServer) error {
+	defer context.AfterFunc(stream.Context(), func() { _ = c.Close() })() // The write below may be waiting for the X client.
 	go func() {
 		defer c.Close()
 		for {

@@ -34,7 +34,9 @@ func (s service) Notify(ctx context.Context, request *peer.NotifyRequest) (*peer
 		if script == nil {
 			return nil, errEnded
 		}
-		script.PrintError(text)
+		if err := script.PrintMessage(text); err != nil {
+			return nil, status.Errorf(codes.FailedPrecondition, "cannot write to the error file of job %d: %v", a.Key.Job, err)
+		}
 		return new(peer.NotifyResponse), nil
 	}
 	select {

@@ -41,6 +41,8 @@ type Server struct {
 func Serve(listener net.Listener) *Server {
 	s := &Server{sets: map[uint64]*Set{}, added: make(chan struct{})}
 	s.grpc = grpc.NewServer(grpc.MaxRecvMsgSize(limits.Message), grpc.ForceServerCodecV2(boundedCodec{encoding.GetCodecV2(protocodec.Name)}),
+		// A stream that waits for a task or a file holds its whole window, which gRPC would let grow to 16 MiB.
+		grpc.StaticStreamWindowSize(peer.UserWindow), grpc.StaticConnWindowSize(limits.Window),
 		grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 			response, err := handle(ctx, request)
 			return response, peer.ShortenError(err)

@@ -30,6 +30,7 @@ func TestTalkingToRunningJobs(t *testing.T) {
 	t.Run("a terminal", func(t *testing.T) { testAttachedTerminal(t, c) })
 	t.Run("scontrol", func(t *testing.T) { testScontrolOnNodes(t, c) })
 	t.Run("displays", func(t *testing.T) { testDisplays(t, c) })
+	t.Run("a shrunk job", func(t *testing.T) { testShrunkJob(t, c) })
 }
 
 // shellCase is a line for the shell, a pattern for all of its output, some of its errors, and its exit status.
@@ -87,6 +88,8 @@ func testFiles(t *testing.T, c *harness.Cluster) {
 		// None of that has taken a step's number.
 		{line: "srun --jobid $JOB -N2 --bcast program x | sort", stdout: "slurm_bcast_$JOB.0_node1 x\nslurm_bcast_$JOB.0_node2 x\n"},
 		{line: "PATH=$PWD:$PATH LD_LIBRARY_PATH= srun --jobid $JOB -N1 --bcast=a --compress --send-libs ./program && cmp source a_libs/source", stdout: "a a_libs\n"},
+		// A directory that has not been sent may be another user's.
+		{line: "PATH=$PWD:$PATH LD_LIBRARY_PATH=/inherited srun --jobid $JOB -N1 --bcast=f --send-libs --bcast-exclude=/lib,$PWD ./program", stdout: "f inherited\n"},
 		{line: "srun --jobid $JOB --bcast=missing/ true", stderr: "cannot write", code: 1},
 		{line: "srun --bcast nosuch", stderr: "Can not execute nosuch", code: 1},
 		{line: "ls -A | grep -c sbcast-", stdout: "0\n", code: 1},
@@ -146,7 +149,10 @@ func testAttaching(t *testing.T, c *harness.Cluster) {
 	expectLines(t, all, "0: early 0", "1: early 1", "1: got one")
 	fmt.Fprint(input, "two\nthree\n")
 	expectLines(t, all, "0: got two", "sattach: error: task 0 exited with exit code 2", "sattach: error: task 1 exited with exit code 3")
-	expectLines(t, own, "got one", "got two")
+	// srun's report of one task's exit may come before the other's output.
+	if rest, _ := io.ReadAll(own); !strings.Contains(string(rest), "got one\n") || !strings.Contains(string(rest), "got two\n") {
+		t.Errorf("srun has printed %q", rest)
+	}
 	if attached, started := status(), srunStatus(); attached != 3 || started != 3 {
 		t.Errorf("sattach has exited with %d, and srun with %d", attached, started)
 	}
@@ -207,6 +213,7 @@ func testScontrolOnNodes(t *testing.T, c *harness.Cluster) {
 		{line: "scontrol listpids $JOB.1 node1", stdout: "PID.*\n", stderr: "StepId=$JOB.1 does not exist on node node1.", code: 1},
 		{line: "scontrol liststeps node1", stdout: "JOBID +STEPID\n$JOB +batch *\n$JOB +0 *\n"},
 		{line: onNode2 + "listjobs", stdout: "JOBID\n$JOB *\n"},
+		{line: "SLURMD_NODENAME=node2 scontrol listjobs", stdout: "JOBID\n$JOB *\n"}, // as through a controller's socket
 		{line: "scontrol listjobs", stderr: "this host is not a compute node", code: 1},
 		{line: onNode2 + "pidinfo " + task[1], stdout: `Slurm JobId=$JOB ends at \w+ \w+ \d+ [\d:]+ \d+\nJob remaining time is [1-6]\d\d seconds\n`},
 		{line: "sstat -inP -j $JOB", stdout: fmt.Sprintf(`$JOB.0\|node1\|\d+,\d+\n$JOB.0\|node2\|%s,%s\n`, task[0], task[1])},
@@ -214,6 +221,7 @@ func testScontrolOnNodes(t *testing.T, c *harness.Cluster) {
 
 		{line: `scontrol notify $JOB disk "$(printf 'is\033[2J\nfull')" && cat told`, stdout: `quorate-node1: error: disk is\?\[2J\?full\n`},
 		{line: "scontrol notify $JOB " + strings.Repeat("x", 1001), stderr: "from 1 to 1000 bytes", code: 1},
+		{line: "mv told aside; scontrol notify $JOB x; echo $?; mv aside told", stdout: "1\n", stderr: "cannot write to the error file of job $JOB"},
 		{line: "scontrol notify 9999 x", stderr: "job notify failure: Invalid job id specified", code: 1},
 		{line: `salloc sh -c 'scontrol notify $SLURM_JOB_ID hello; until grep -q hello said; do sleep 0.05; done' 2> said; grep hello said`, stdout: "salloc: hello\n"},
 		{line: `srun sh -c 'scontrol notify $SLURM_JOB_ID again; until grep -q again said; do sleep 0.05; done' 2> said; grep again said`, stdout: "srun: again\n"},
@@ -236,9 +244,9 @@ func testScontrolOnNodes(t *testing.T, c *harness.Cluster) {
 			ID uint64 `json:"job_id"`
 		}
 	}
-	if text := c.Shell(onNode2 + "listjobs --json").Stdout; json.Unmarshal([]byte(text), &listed) != nil || len(listed.Jobs) != 1 || listed.Jobs[0].ID != id {
-		t.Errorf("listjobs has printed %s", text)
-	}
+	harness.Await(t, "a list of this job alone", func() bool { // Those of salloc and srun may not have left yet.
+		return json.Unmarshal([]byte(c.Shell(onNode2+"listjobs --json").Stdout), &listed) == nil && len(listed.Jobs) == 1 && listed.Jobs[0].ID == id
+	})
 
 	// Commands round a limit up to a minute, so the test calls the node itself.
 	limitStep(t, c, id, "node2")
@@ -247,6 +255,18 @@ func testScontrolOnNodes(t *testing.T, c *harness.Cluster) {
 	c.AwaitState(id, "FAILED")
 	harness.ExpectText(t, c.ReadFile("told"), "DUE TO TIME LIMIT")
 	harness.Await(t, "an empty list", func() bool { return strings.Contains(c.Shell(onNode2+"listjobs --json").Stdout, `"jobs": []`) })
+}
+
+func testShrunkJob(t *testing.T, c *harness.Cluster) {
+	job := allocate(t, c, "-N2")
+	_, own, _, _ := background(t, c, "srun", "--jobid", job, "-N2", "sh", "-c", "echo ready; read line")
+	expectLines(t, own, "ready", "ready")
+	c.Run("scontrol", "update", "JobId="+job, "NumNodes=1")
+	harness.Await(t, "a layout of one node", func() bool { return strings.Contains(c.Run("sattach", "--layout", job+".0"), " 1 nodes") })
+	expectShell(t, c, job, []shellCase{
+		{line: "echo text > small; sbcast -vj $JOB small shrunk", stderr: "5 bytes, to node1\n"},
+		{line: "scontrol update StepId=$JOB.0 TimeLimit=5"},
+	}...)
 }
 
 func limitStep(t *testing.T, c *harness.Cluster, job uint64, node string) {

@@ -1,18 +1,24 @@
 package scontrol
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/quorate/quorate/cmd/internal/console"
 	"github.com/quorate/quorate/cmd/internal/slurm/allocation"
 	"github.com/quorate/quorate/cmd/internal/slurmjson"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/client"
 	"github.com/quorate/quorate/rpc/peer"
 )
 
@@ -46,21 +52,42 @@ func (s *command) askNode(ctx context.Context, args []string, request *peer.List
 		return nil, err
 	}
 	var node peer.Node
-	label := "this host"
 	if len(args) == 1 {
-		for listed, err := range cluster.Nodes(ctx, &rpc.ListNodesRequest{Nodes: args[0]}) {
-			if err != nil {
-				return nil, s.CallFailed("scontrol: error: ", err)
-			}
-			node = peer.Node{Name: listed.GetName(), Address: listed.GetAgent().GetAddress()}
+		node, err = findNode(ctx, cluster, args[0])
+		if err != nil {
+			return nil, s.CallFailed("scontrol: error: ", err)
 		}
-		if node.Name != args[0] || node.Address == "" {
-			return nil, fmt.Errorf("%s is not a node that can be asked from here", args[0])
-		}
-		label = node.Name
 	}
-	response, err := peer.NewStepServiceClient(cluster.Connection()).ListProcesses(peer.ToNode(ctx, node, 0), request)
-	return response.GetJobs(), s.CallFailed("scontrol: error: ", allocation.Refusal(label, err))
+	steps := peer.NewStepServiceClient(cluster.Connection())
+	response, err := steps.ListProcesses(peer.ToNode(ctx, node, 0), request)
+	if len(args) == 0 && status.Code(err) == codes.FailedPrecondition {
+		// The socket may be that of a controller, which shares its host with an agent.
+		if own, notFound := findNode(ctx, cluster, s.ownNodeName()); notFound == nil {
+			node = own
+			response, err = steps.ListProcesses(peer.ToNode(ctx, node, 0), request)
+		}
+	}
+	return response.GetJobs(), s.CallFailed("scontrol: error: ", allocation.Refusal(cmp.Or(node.Name, "this host"), err))
+}
+
+// ownNodeName returns the name that this host has if it is a node.
+func (s *command) ownNodeName() string {
+	host, _ := os.Hostname() // Without it, no node is found.
+	short, _, _ := strings.Cut(host, ".")
+	return cmp.Or(s.Getenv("SLURMD_NODENAME"), short)
+}
+
+func findNode(ctx context.Context, cluster *client.Client, name string) (node peer.Node, err error) {
+	for listed, err := range cluster.Nodes(ctx, &rpc.ListNodesRequest{Nodes: name}) {
+		if err != nil {
+			return peer.Node{}, err
+		}
+		node = peer.Node{Name: listed.GetName(), Address: listed.GetAgent().GetAddress()}
+	}
+	if node.Name != name || node.Address == "" {
+		return peer.Node{}, fmt.Errorf("%s is not a node that can be asked from here", name)
+	}
+	return node, nil
 }
 
 // localEnvelope names the cluster only if the environment does, since no controller is asked.

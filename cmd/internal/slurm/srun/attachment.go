@@ -37,6 +37,7 @@ type attachedNode struct {
 	input    chan []byte
 	done     chan struct{}
 	received uint64 // the number of its last event
+	attached bool   // it has had the step
 }
 
 func (s *sattach) newAttachment(job allocation.Job, step uint32, tasks int) (a *attachment, err error) {
@@ -75,10 +76,13 @@ func (a *attachment) run(ctx context.Context, placements []*peer.Placement) erro
 			for _, rank := range node.GetRanks() {
 				a.flush(rank)
 			}
-			if status.Code(err) == codes.NotFound { // Its tasks have ended.
-				return nil
+			switch {
+			case status.Code(err) != codes.NotFound:
+				return allocation.Refusal(node.GetNode(), err)
+			case node.attached:
+				return fmt.Errorf("the tasks on %s ended while it could not be reached, so their last output and their statuses are missing", node.GetNode())
 			}
-			return allocation.Refusal(node.GetNode(), err)
+			return nil // Its tasks had ended before.
 		})
 	}
 	// The end of the input is not passed on, since the step's own srun may have more.
@@ -108,6 +112,7 @@ func (a *attachment) follow(ctx context.Context, node *attachedNode) error {
 	if _, err := stream.Recv(); err != nil {
 		return err
 	}
+	node.attached = true
 	a.attached.Store(true)
 	if a.verbose {
 		a.say("sattach: attached to %d task(s) on %s", len(node.GetRanks()), node.GetNode())
@@ -131,7 +136,7 @@ func (a *attachment) follow(ctx context.Context, node *attachedNode) error {
 			a.say("sattach: %d bytes from %s were skipped, since they came faster than they were read here", missed, node.GetNode())
 		}
 		node.received = response.GetEvent().GetSequence()
-		if err := a.onEvent(response.GetEvent()); err != nil {
+		if err := a.onEvent(response.GetEvent()); err != nil || response.GetEvent().GetDone() != nil {
 			return err
 		}
 	}
