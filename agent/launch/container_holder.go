@@ -60,7 +60,7 @@ func (o *opening) startHolder(ctx context.Context, files *containerFiles) (*hold
 	for name, target := range containerTmp {
 		settings.Mounts = append(settings.Mounts, mountAt(files.own.Path(name), target, false))
 	}
-	settings.Mounts = slices.Concat(settings.Mounts, o.schedulerMounts(ctx), o.launcher.displays.mounts(valueOf(o.environment, "XAUTHORITY")), o.mounts)
+	settings.Mounts = slices.Concat(settings.Mounts, o.schedulerMounts(ctx), o.displayMounts(), o.mounts)
 	settings.OwnersHome = o.options.GetMountHome() && o.home() == ""
 
 	h, err := o.hold(ctx, settings, files.own)
@@ -184,13 +184,24 @@ func (o *opening) schedulerMounts(ctx context.Context) (mounts []*rpc.ContainerM
 	return append(mounts, mountAt(sockets, sockets, false))
 }
 
+// displayMounts give a container the cookie of its forwarded display, if it has one.
+func (o *opening) displayMounts() []*rpc.ContainerMount {
+	return o.launcher.displays.mounts(valueOf(o.environment, "XAUTHORITY"))
+}
+
 // admits says why a running container cannot serve a step that names it. What the step leaves open is as the container has it.
 func (h *holder) admits(o *opening) error {
 	differs := func(asked *bool, running bool) bool { return asked != nil && *asked != running }
 	var what string
 	running := container.EffectiveMounts(h.settings.Mounts)
+	lacks := func(mount *rpc.ContainerMount) bool {
+		return !slices.ContainsFunc(running, func(has *rpc.ContainerMount) bool { return proto.Equal(has, mount) })
+	}
+	if slices.ContainsFunc(o.displayMounts(), lacks) {
+		what = "--x11"
+	}
 	for _, mount := range o.mounts {
-		if !slices.ContainsFunc(running, func(has *rpc.ContainerMount) bool { return proto.Equal(has, mount) }) {
+		if lacks(mount) {
 			what = fmt.Sprintf("the mount of %s at %s", mount.GetSource(), mount.GetTarget())
 		}
 	}

@@ -2,6 +2,7 @@ package containers
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -165,11 +166,17 @@ func TestAFetchThatHangsIsAStall(t *testing.T) {
 
 func TestANamedContainerThatFailsOrLosesItsHolder(t *testing.T) {
 	c, apptainer := startWithStandIn(t, harness.Options{})
+	display, err := net.Listen("unix", filepath.Join(c.Work, "display:0"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer display.Close()
 	c.WriteFile("steps", `#!/bin/sh
 srun="srun --overlap --container-name=work"
 touch "$1.broken"; $srun --container-image=/usr true; rm "$1.broken" "$1.log"
 $srun --container-image=/etc sh -c 'touch up; until [ -e down ]; do sleep 0.1; done' &
 until [ -e up ]; do sleep 0.1; done
+DISPLAY=$PWD/display:0 XAUTHORITY=/dev/null $srun --x11 echo joined
 holder=$(cat "$1.holder"); kill -KILL $holder
 while [ -e /proc/$holder ]; do sleep 0.1; done
 $srun echo joined
@@ -178,7 +185,7 @@ $srun echo again
 `)
 	c.Run("sbatch", "--wait", "-o", "out", "steps", apptainer)
 	out := c.ReadFile("out")
-	harness.ExpectText(t, out, "FATAL: it is broken", "the container work has lost its first process", "again")
+	harness.ExpectText(t, out, "FATAL: it is broken", "differ in --x11", "the container work has lost its first process", "again")
 	if log := calls(t, apptainer); strings.Contains(out, "joined\n") || strings.Count(log, "\n/etc\n") != 2 {
 		t.Errorf("the job wrote:\n%s\nand the runtime got:\n%s", out, log)
 	}
