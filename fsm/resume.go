@@ -120,6 +120,8 @@ func (s *State) mayResume(job *Job) bool {
 	switch {
 	case !job.Shape.AutoResume || job.Hold != notHeld || job.State.Finished() || job.State == running:
 		return false
+	case attempt.GetCause() == byStall && len(attempt.Resizes) > 0:
+		return false // A job can stall at will, and would take back the nodes that it gave up ahead of every other job.
 	case job.State == pending:
 		return job.EligibleTime != 0 && attempt.Cause != byExitCode && slices.Contains(job.Shape.Partitions, attempt.Partition)
 	case attempt.Cause == byLaunchFailure: // as on a replacement that is bad too
@@ -132,7 +134,8 @@ func (s *State) mayResume(job *Job) bool {
 // keepNodes makes an edited job, whose ending has just been decided, keep its nodes if it may resume and has not yet
 // given any back. It allows for the time that it takes to give up a silent node, also if the leader changes.
 func (t *txn) keepNodes(job *Job) {
-	if job.KeepsUntil() == 0 && t.mayResume(job) && int(job.Run.Holding) >= len(job.LastAttempt().RemainingAllocations()) {
+	givenBack := func(a *rpc.Allocation) bool { return t.Assignment(a.Node, job.Id) == nil }
+	if job.KeepsUntil() == 0 && t.mayResume(job) && !slices.ContainsFunc(job.LastAttempt().RemainingAllocations(), givenBack) {
 		job.editRetry().KeepsUntil = t.now + 2*Span(t.Config().NodeTimeout) + t.resumeWait()
 	}
 }

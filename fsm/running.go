@@ -12,6 +12,8 @@ import (
 // runningIndex has the jobs that hold resources.
 type runningIndex struct {
 	running table.Set[Running]
+	// shrinking has those of them that wait for dropped nodes to be clean. Each entry's End is the time of its last resize.
+	shrinking table.Set[Running]
 	// clusterLoad is what those jobs hold that is on no node: the seats of licences.
 	clusterLoad resource.Vector
 	// exclusiveUsers is how many of them have exclusive_user.
@@ -26,6 +28,8 @@ type Running struct {
 	End int64
 	// Holding repeats Job.Run.Holding. Fetching every job from memory for it would double the time of a pass.
 	Holding uint32
+	// Dropped says that the entry is only for the nodes that the attempt has dropped; see [State.Shrinking].
+	Dropped bool
 
 	start int64
 	id    uint64
@@ -52,6 +56,30 @@ func runningEntry(job *Job) Running {
 
 // Running yields the jobs that hold resources, in the order of [Running.Compare].
 func (x *runningIndex) Running() iter.Seq[Running] { return x.running.All() }
+
+// isShrinking reports whether a job, which may be nil, has dropped nodes that are not all clean.
+func (j *Job) isShrinking() bool {
+	return j.GetRun() != nil && int(j.Run.CompletedResizes) < len(j.LastAttempt().Resizes)
+}
+
+func shrinkingEntry(job *Job) Running {
+	entry, resizes := runningEntry(job), job.LastAttempt().Resizes
+	entry.End, entry.Dropped = Nanos(resizes[len(resizes)-1].Time), true
+	return entry
+}
+
+// Shrinking yields an entry for the dropped nodes of each job that should be clean before the job ends, the soonest first. A job
+// that has been told to stop has none.
+func (s *State) Shrinking() iter.Seq[Running] {
+	return func(yield func(Running) bool) {
+		for entry := range s.shrinking.All() {
+			entry.End += Span(s.Config().KillWait)
+			if entry.Job.Run.Stop == nil && entry.End < entry.Job.ExpectedEnd() && !yield(entry) {
+				return
+			}
+		}
+	}
+}
 
 // LicensesInUse returns how many seats of a licence running jobs hold.
 func (x *runningIndex) LicensesInUse(name string) uint32 {
@@ -81,6 +109,12 @@ func (x *runningIndex) reindexRunning(old, job *Job) {
 	}
 	if is {
 		x.running.Add(runningEntry(job))
+	}
+	if old.isShrinking() {
+		x.shrinking.Delete(shrinkingEntry(old))
+	}
+	if job.isShrinking() {
+		x.shrinking.Add(shrinkingEntry(job))
 	}
 	if was && old.Shape.Resources.GetExclusiveUser() {
 		x.exclusiveUsers--

@@ -288,7 +288,7 @@ func (f *Forecast) explainStart(s *assessment) string {
 	var awaited []*fsm.Job
 	inTheWay := f.pass.inTheWayOn(pl.demand, f.pass.site.setOf(pl.nodes()))
 	for _, m := range f.pass.time.ends {
-		if m.at <= pl.start && m.at >= min(pl.start, horizon) && inTheWay(&m) {
+		if !m.dropped && m.at <= pl.start && m.at >= min(pl.start, horizon) && inTheWay(&m) {
 			awaited = append(awaited, m.job)
 		}
 	}

@@ -26,7 +26,7 @@ func (f *Forecast) explainViolation(over *violation) []string {
 	var users []*fsm.Job
 	counts := func(job *fsm.Job) bool { return slices.Contains(f.view.Scopes(job), over.Scope) }
 	for _, m := range f.pass.time.ends {
-		if counts(m.job) {
+		if !m.dropped && counts(m.job) {
 			users = append(users, m.job)
 		}
 	}

@@ -253,6 +253,8 @@ func (f *Forecast) ownReason(job *fsm.Job, s *assessment) (reason rpc.JobReason,
 		return rpc.JobReason_JOB_REASON_UNSPECIFIED, "", true
 	case b.kind == waking:
 		return rpc.JobReason_JOB_REASON_POWERING_UP, f.wakingDetail(b), true
+	case b.kind == following && len(b.victims) == 0:
+		return rpc.JobReason_JOB_REASON_RESOURCES, sentence("It waits for nodes that a running job has given up to come free"), true
 	case b.kind == following:
 		return rpc.JobReason_JOB_REASON_RESOURCES, sentence("It waits for %s to finish ending", jobList(b.victims)), true
 	default:

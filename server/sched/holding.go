@@ -60,13 +60,18 @@ type cachedHoldings struct {
 }
 
 // eachRunning calls visit for the running jobs in order, each with what it holds on the nodes that have not
-// confirmed its end, or that it keeps.
+// confirmed its end, or that it keeps. A job that is shrinking comes twice: first with only its dropped nodes, and then without them.
 func (s *site) eachRunning(view *fsm.State, visit func(fsm.Running, []holding)) {
 	cache := &s.holdingsCache
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
 	known, next := cache.last, cache.next[:0]
+	dropping, split := slices.Collect(view.Shrinking()), map[*fsm.Job]bool{}
 	for running := range view.Running() {
+		for ; len(dropping) > 0 && dropping[0].End < running.End; dropping = dropping[1:] {
+			split[dropping[0].Job] = true
+			visit(dropping[0], s.holdings(stillHeldOfDropped(view, dropping[0].Job)))
+		}
 		for len(known) > 0 && !known[0].running.SameAttempt(running) && known[0].running.Compare(running) < 0 {
 			known = known[1:] // That attempt is over.
 		}
@@ -78,9 +83,23 @@ func (s *site) eachRunning(view *fsm.State, visit func(fsm.Running, []holding)) 
 		}
 		entry := &next[len(next)-1]
 		entry.running.End = running.End
-		visit(running, s.stillHeld(view, running, entry.holdings))
+		held := s.stillHeld(view, running, entry.holdings)
+		if split[running.Job] {
+			held = slices.DeleteFunc(slices.Clone(held), func(h holding) bool { return running.Job.LastAttempt().HasDropped(s.Machines[h.node].Name) })
+		}
+		visit(running, held)
 	}
 	cache.last, cache.next = next, cache.last
+}
+
+// stillHeldOfDropped returns what a job holds on the nodes that it has dropped, and that have yet to confirm that.
+func stillHeldOfDropped(view *fsm.State, job *fsm.Job) (held []*rpc.Allocation) {
+	for _, node := range job.LastAttempt().DroppedNodes() {
+		if assignment := view.Assignment(node, job.Id); assignment != nil {
+			held = append(held, assignment.Allocation)
+		}
+	}
+	return held
 }
 
 func (s *site) stillHeld(view *fsm.State, running fsm.Running, holdings []holding) []holding {

@@ -45,6 +45,9 @@ func (p *pass) holdersOf(scope accounts.Scope) []*victim {
 		}
 		*h = holders{map[accounts.Scope][]*victim{}, map[*victim]accounts.Use{}, map[freedKey]accounts.Use{}}
 		for _, v := range slices.SortedStableFunc(slices.Values(p.victims.all), func(a, b *victim) int { return cmp.Compare(a.loss, b.loss) }) {
+			if v.dropped { // The job's other entry counts for all of it.
+				continue
+			}
 			h.uses[v] = v.job.Use().AtOnce()
 			for _, scope := range p.view.Scopes(v.job) {
 				h.byScope[scope] = append(h.byScope[scope], v)

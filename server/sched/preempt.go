@@ -85,7 +85,7 @@ func (p *pass) findVictims() {
 		attempt := m.job.LastAttempt()
 		v := &victim{
 			release: m, victimClass: victimClass{p.site.Partition(attempt.Partition), m.job.Shape.QOS},
-			seats: p.site.seatsOf(m.job), ending: m.job.Run.Stop != nil, gone: m.at,
+			seats: p.site.seatsFreedBy(m), ending: m.job.Run.Stop != nil || m.dropped, gone: m.at,
 		}
 		if !v.ending {
 			if v.partition == nil {
@@ -143,6 +143,10 @@ func (p *pass) claim(job *fsm.Job, o *owner, pl *placement, chosen []*victim) {
 	b := &booking{job: job, owner: o, placement: pl, kind: following}
 	claim := &fsm.Claim{Partition: d.partition.Name, Allocations: pl.allocations()}
 	for _, v := range chosen {
+		if v.dropped { // Its job runs on.
+			pl.start = max(pl.start, v.gone)
+			continue
+		}
 		if v.job.Run.Stop == nil {
 			b.kind = preempting
 		}

@@ -103,6 +103,10 @@ func (s *scenario) do(verb string, args []string) {
 		s.end(s.job(args[0]), peer.Ending_ENDING_STALLED)
 	case "confirm":
 		s.confirmEnd(s.job(args[0]))
+	case "shrink":
+		s.shrink(s.job(args[0]), layout.Expand(args[1]))
+	case "clean":
+		s.report(s.job(args[0]), layout.Expand(args[1]), peer.Phase_PHASE_ENDED, peer.Ending_ENDING_STOPPED)
 	case "reserve":
 		s.reserve(args)
 	case "grant":
@@ -163,9 +167,21 @@ func (s *scenario) powerOff(nodes string) {
 
 // confirmEnd has the nodes of a job that is being stopped say that it is gone.
 func (s *scenario) confirmEnd(job *fsm.Job) {
-	report := &peer.Report{Id: job.AttemptID(), Phase: peer.Phase_PHASE_ENDED, Ending: peer.Ending_ENDING_STOPPED, Ran: true}
-	for _, allocation := range job.LastAttempt().Allocations {
-		s.apply(&fsm.Command{Op: &fsm.Command_ReportAttempts{ReportAttempts: &fsm.ReportAttempts{Node: allocation.Node, Reports: []*peer.Report{report}}}})
+	s.report(job, layout.Expand(fsm.NodeList(job.LastAttempt().Allocations)), peer.Phase_PHASE_ENDED, peer.Ending_ENDING_STOPPED)
+}
+
+// shrink has a job, whose prologs pass first, drop some nodes.
+func (s *scenario) shrink(job *fsm.Job, nodes []string) {
+	attempt := job.LastAttempt()
+	s.report(job, layout.Expand(fsm.NodeList(attempt.Allocations)), peer.Phase_PHASE_READY, peer.Ending_ENDING_UNSPECIFIED)
+	shrink := &fsm.ShrinkAttempt{JobId: job.Id, Attempt: attempt.Number, Resizes: uint32(len(attempt.Resizes)), Nodes: nodes}
+	s.apply(&fsm.Command{Actor: &fsm.Actor{Name: "root", Admin: true}, Op: &fsm.Command_ShrinkAttempt{ShrinkAttempt: shrink}})
+}
+
+func (s *scenario) report(job *fsm.Job, nodes []string, phase peer.Phase, ending peer.Ending) {
+	report := &peer.Report{Id: job.AttemptID(), Phase: phase, Ending: ending, Ran: true}
+	for _, node := range nodes {
+		s.apply(&fsm.Command{Op: &fsm.Command_ReportAttempts{ReportAttempts: &fsm.ReportAttempts{Node: node, Reports: []*peer.Report{report}}}})
 	}
 }
 

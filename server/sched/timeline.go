@@ -78,6 +78,15 @@ type release struct {
 	holdings []holding
 	job      *fsm.Job // that ends then, if any
 	lifted   bool     // the job is off the timeline, while it is tried as a victim
+	dropped  bool     // the job runs on, and these are the nodes that it has dropped
+}
+
+// seatsFreedBy returns the seats that come free in the release of a running job.
+func (s *site) seatsFreedBy(m *release) []seats {
+	if m.dropped {
+		return nil
+	}
+	return s.seatsOf(m.job)
 }
 
 // reset fills the timeline with the running jobs and the advance reservations, reusing its memory.
@@ -99,7 +108,7 @@ func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 	s.eachRunning(view, func(running fsm.Running, holdings []holding) {
 		t.ends = append(t.ends, release{})
 		m := &t.ends[len(t.ends)-1]
-		m.at, m.holdings, m.job = max(now+1, min(running.End, horizon-1)), holdings, running.Job
+		m.at, m.holdings, m.job, m.dropped = max(now+1, min(running.End, horizon-1)), holdings, running.Job, running.Dropped
 		if running.End == fsm.Never {
 			m.at = t.nextEra()
 		}
@@ -112,7 +121,7 @@ func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 			}
 		}
 		if len(licenses) > 0 {
-			for _, held := range s.seatsOf(running.Job) {
+			for _, held := range s.seatsFreedBy(m) {
 				t.rows[held.row].occupy(m.at, held.vector())
 			}
 		}
@@ -132,7 +141,7 @@ func (t *timeline) reset(s *site, view *fsm.State, now int64) {
 	}
 	for i := 0; t.hasParts && i < len(t.ends); i++ {
 		m := &t.ends[i]
-		t.useParts(m.job.Shape.Resources.GetReservation(), now, m.at, m.holdings, s.seatsOf(m.job), resource.Vector.Minus)
+		t.useParts(m.job.Shape.Resources.GetReservation(), now, m.at, m.holdings, s.seatsFreedBy(m), resource.Vector.Minus)
 	}
 }
 
