@@ -31,14 +31,37 @@ func AddPartition(document []byte, partition, keys string) ([]byte, error) {
 	})
 }
 
-// RemovePartition returns a document without a partition's entry. The result has yet to be checked by Parse.
+// RemovePartition returns a document without a partition's entry, and the comments above and within that. The result has yet to be
+// checked by Parse.
 func RemovePartition(document []byte, partition string) ([]byte, error) {
 	return editPartitions(document, func(list *yaml.Node) error {
 		entry, err := partitionEntry(list, partition)
-		list.Content = slices.DeleteFunc(list.Content, func(other *yaml.Node) bool { return other == entry })
-		return err
+		if err != nil {
+			return err
+		}
+		i := slices.Index(list.Content, entry)
+		list.Content = slices.Delete(list.Content, i, i+1)
+		switch below := *commentBelow(entry); {
+		case below == "":
+		case i < len(list.Content):
+			list.Content[i].HeadComment = joinComments(below, list.Content[i].HeadComment)
+		case i > 0:
+			previous := commentBelow(list.Content[i-1])
+			*previous = joinComments(*previous, below)
+		}
+		return nil
 	})
 }
+
+// commentBelow returns where the comment that follows an entry of a list is kept.
+func commentBelow(entry *yaml.Node) *string {
+	if entry.FootComment != "" || entry.Style&yaml.FlowStyle != 0 || len(entry.Content) < 2 {
+		return &entry.FootComment
+	}
+	return &entry.Content[len(entry.Content)-2].FootComment
+}
+
+func joinComments(first, second string) string { return strings.TrimSpace(first + "\n" + second) }
 
 // editPartitions returns a document after an edit of its sequence of partitions. If the document lists none, it first adds
 // the implicit default one.

@@ -1,6 +1,9 @@
 package config
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestSetPartitionKeys(t *testing.T) {
 	for _, c := range []struct{ document, partition, keys, want string }{
@@ -34,6 +37,14 @@ func TestAddAndRemovePartitions(t *testing.T) {
 	check(got, err, two)
 	got, err = RemovePartition([]byte(two), "a")
 	check(got, err, "# ours\npartitions:\n  - name: b\n    default: true\n")
+	for _, b := range []string{"name: b", "{name: b}"} {
+		for _, next := range []string{"", "  - name: c\n"} {
+			got, err = RemovePartition([]byte("partitions:\n  - name: a\n  # about b\n  - "+b+"\n  # - name: retired\n\n"+next+"name: lab\n"), "b")
+			if err != nil || !strings.Contains(string(got), "# - name: retired\n") || strings.Contains(string(got), "about b") {
+				t.Errorf("without %q before %q, got %q and %v", b, next, got, err)
+			}
+		}
+	}
 	got, err = RemovePartition([]byte("partitions: [&base {name: a}, {<<: *base, name: b}]"), "a")
 	check(got, err, "")
 }
