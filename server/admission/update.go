@@ -141,7 +141,11 @@ func dependsOn(view *fsm.State, dependencies *rpc.Dependencies, job *fsm.Job, se
 // longer matter, and may be gone.
 func changeRunning(view *fsm.State, r Request, now int64) (*rpc.JobSpec, *rpc.Failure) {
 	for _, field := range r.Fields {
-		if !slices.Contains(anyTimeFields, field) {
+		switch {
+		case slices.Contains(anyTimeFields, field):
+		case strings.HasPrefix(field, "resources."):
+			return nil, rpc.Problem_PROBLEM_JOB_STARTED.Refuse(field, "what a job asks for can be changed only while the job waits; a running one can shorten its time limit, or give up nodes")
+		default:
 			return nil, rpc.Problem_PROBLEM_JOB_STARTED.Refuse(field, "%s can be changed only while the job waits", field)
 		}
 	}

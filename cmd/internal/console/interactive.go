@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -26,6 +27,7 @@ func (c *Console) Interact(ctx context.Context, command Command, run func(ctx co
 	prompts := IsTerminal(c.In)
 	input := bufio.NewReaderSize(c.In, longestLine)
 	c.In = input // A command that asks a question reads the next line.
+	clusters := slices.Clip(c.clusters)
 	var last []string
 	var outcome error
 	for ctx.Err() == nil {
@@ -57,6 +59,7 @@ func (c *Console) Interact(ctx context.Context, command Command, run func(ctx co
 		case EndsSession(words[0]):
 			return outcome
 		default:
+			c.clusters = clusters // without any that the last line named
 			last, err = words, run(ctx, words)
 		}
 		if err != nil && !c.answer(command, err) {

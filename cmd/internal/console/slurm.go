@@ -39,7 +39,10 @@ func (c *Console) Standard(helpSpec string) getopt.Table {
 }
 
 // NameClusters has the effect of -M, for commands that also take the list as a condition.
-func (c *Console) NameClusters(list string) error { return getopt.List(&c.clusters)(list) }
+func (c *Console) NameClusters(list string) error {
+	c.Cluster = "" // An earlier command of a session may have checked another list.
+	return getopt.List(&c.clusters)(list)
+}
 
 // Banner writes the lines that come before a table's header: the date if asked for, and the cluster
 // if -M named it.

@@ -141,3 +141,18 @@ root|||||
 `)
 	f.expect(t, "sshare -UnP -u ann -o Account,RawUsage", "hep|50\n")
 }
+
+func TestAShrunkJobCountsAtEachSize(t *testing.T) {
+	f := serve(t, &fake{history: []*rpc.JobHistory{parse(t, &rpc.JobHistory{}, `
+		job{id:1 state:JOB_STATE_COMPLETED owner{name:"ann"} submit_time{seconds:1799996400} nodes:"n1" totals{nodes:1 cpus:2 memory_mb:1024}
+		    attempts{number:1 outcome:JOB_STATE_COMPLETED start_time{seconds:1799996400} end_time{seconds:1799998200}
+		             allocations{node:"n1" cpus:2 memory_mb:1024} allocations{node:"n2" cpus:2 memory_mb:1024}
+		             resizes{time{seconds:1799997000} nodes:"n2"}}}
+		steps{attempt:1 state:JOB_STATE_COMPLETED nodes:"n[1-2]" totals{nodes:2} start_time{seconds:1799996400} end_time{seconds:1799996900}
+		      usage{total_memory_bytes:1610612736}}`)}})
+	f.expect(t, "sacct -XPn -j 1 -o State,NodeList,Elapsed,CPUTime", "COMPLETED|n1|00:30:00|01:20:00\n")
+	f.expect(t, "sacct -DXPn -j 1 -o State,NodeList,Elapsed,CPUTime", "RESIZING|n[1-2]|00:10:00|00:40:00\nCOMPLETED|n1|00:20:00|00:40:00\n")
+	if got := f.run("seff 1", "").stdout; !strings.Contains(got, "of 01:20:00 core-walltime") || !strings.Contains(got, "Memory Efficiency: 75.00% of 2.00 GB") {
+		t.Errorf("seff printed:\n%s", got)
+	}
+}

@@ -84,6 +84,14 @@ Usage reported in CPU Minutes
 	f.expect(t, "sreport -nP -t hourper cluster util format=alloc,reported,trescount"+lastMinutes(200), "2(12.00%)|17(50.00%)|8\n")
 	f.expect(t, "sreport -nP -T gres/gpu cluster util"+period, "lab|gres/gpu|30|30|70|120|0|250\n")
 	f.expect(t, "sreport -nP cluster util start="+ago(75)+" end="+ago(65), "lab|10|30|40|40|0|120\n")
+	session := "parsable2\ncluster util format=alloc" + period + "\ntime percent\nparsable\ncluster util" + period + "\ntime ages\nquit\nbogus\n"
+	if got := f.run("sreport -n", session); got.stdout != "120\nlab|12.00%|14.00%|28.00%|38.00%|8.00%|100.00%|\n" || !strings.Contains(got.stderr, "time ages: ") {
+		t.Errorf("a session gave %+v", got)
+	}
+	allocated := "cluster util format=alloc" + period
+	if got := f.run("sreport -nP", allocated+" clusters=lab\n"+allocated+" clusters=other\n"+allocated); got.stdout != "120\n120\n" || !strings.Contains(got.stderr, "no cluster 'other'") {
+		t.Errorf("a session that names clusters gave %+v", got)
+	}
 	f.refuses(t, "sreport -T node cluster util"+period, "", 1, "use -T cpu")
 	f.refuses(t, "sreport cluster util users=ann", "", 1, "users=ann: the conditions of this report are")
 }

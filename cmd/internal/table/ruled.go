@@ -131,7 +131,7 @@ type Rules struct {
 func (r *Rules) Options() getopt.Table {
 	parsable := func(trailing bool) getopt.Setter {
 		return func(string) error {
-			r.parsable, r.trailing = true, trailing
+			r.SetParsable(true, trailing)
 			return nil
 		}
 	}
@@ -143,6 +143,9 @@ func (r *Rules) Options() getopt.Table {
 		getopt.Ignore("-v --verbose", "there is nothing more to report"),
 	}
 }
+
+// SetParsable turns on or off what --parsable2 does, or with trailing what --parsable does.
+func (r *Rules) SetParsable(on, trailing bool) { r.parsable, r.trailing = on, trailing }
 
 // Print writes the table. The writer should be buffered.
 func (t Ruled[R]) Print(out io.Writer, rules Rules, rows []R) error {

@@ -90,7 +90,7 @@ func (d *Dashboard) memoryUse(ctx context.Context, job view.Job) *memoryUse {
 	runs := job.Runs(page.GetJobs()[0].GetSteps())
 	last := runs[len(runs)-1]
 	bytes, _ := last.MemoryUsed()
-	held := last.Allocated().GetMemoryMb()
+	held := last.MostMemoryMB()
 	if bytes == 0 || held == 0 {
 		return nil
 	}

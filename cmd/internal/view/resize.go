@@ -38,5 +38,8 @@ func (r Run) CPUSeconds() (sum uint64) {
 	return sum
 }
 
+// MostMemoryMB returns the memory that the run held at its largest size, which its peak use is to be compared with.
+func (r Run) MostMemoryMB() uint64 { return r.Parts()[0].Allocated().GetMemoryMb() }
+
 // Resized reports whether the run has shrunk, and is not one of its Parts.
 func (r Run) Resized() bool { return len(r.unresized.GetResizes()) > 0 }

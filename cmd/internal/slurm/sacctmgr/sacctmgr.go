@@ -33,7 +33,7 @@ func New(c *console.Console) console.Command {
 	s := &command{Console: c, json: slurmjson.NewOutput(c)}
 	return console.Command{
 		Usage:   "[OPTIONS] [COMMAND]",
-		Summary: "Show and change accounts, who may use them, and qualities of service.",
+		Summary: "Show and change accounts, who may use them, and qualities of service. Without a command, it reads commands from its input.",
 		Options: slices.Concat(getopt.Table{
 			getopt.New("-i --immediate", getopt.Flag(&s.immediate), "make the change without asking"),
 			getopt.New("-s --associations", getopt.Flag(&s.withAssociations), "the same as WithAssoc"),
@@ -92,6 +92,9 @@ func (s *command) execute(ctx context.Context, words []string) error {
 		return s.dump(ctx, args)
 	case is(2, "load"):
 		return s.load(ctx, args)
+	case is(4, "quiet", "verbose") && len(args) == 0: // These are for a session.
+		s.quiet = is(4, "quiet")
+		return nil
 	case is(2, "help"):
 		return console.ErrHelp
 	case is(4, "version"):

@@ -114,7 +114,8 @@ func (s command) reportUse(r view.Run) {
 		note = " (estimated maximum)"
 	}
 	s.printf("Memory Utilized: %s%s", size(used), note)
-	s.printf("Memory Efficiency: %.2f%% of %s", percent(used, float64(held.GetMemoryMb())), size(float64(held.GetMemoryMb())))
+	most := float64(r.MostMemoryMB())
+	s.printf("Memory Efficiency: %.2f%% of %s", percent(used, most), size(most))
 }
 
 func percent(part, whole float64) float64 {

@@ -17,13 +17,19 @@ import (
 	"github.com/quorate/quorate/config/hostlist"
 )
 
-type command struct {
+// settings hold for every report of a session.
+type settings struct {
 	*console.Console
 	table.Rules
 	JSON      bool
 	unit      unit
 	resources []resource // nil without -T
 	quiet     bool
+}
+
+// command is one report in the making.
+type command struct {
+	settings
 
 	from, until                 time.Time
 	accounts, users, qos, names []string
@@ -77,14 +83,14 @@ var reports = [...]report{
 
 // New returns sreport.
 func New(c *console.Console) console.Command {
-	s := &command{Console: c, unit: minutes, top: 10, sizes: sizeOptions{bounds: []uint64{50, 250, 500, 1000}}}
+	s := newCommand(settings{Console: c, unit: minutes})
 	topic := console.Topic{Title: "Reports", Columns: []string{"Report", "Lists", "Further conditions"}}
 	for _, r := range reports {
 		topic.Rows = append(topic.Rows, []string{r.subject + " " + r.name, r.help, r.conditions})
 	}
 	return console.Command{
-		Usage:   "[OPTIONS] REPORT [Start=WHEN] [End=WHEN] [Format=FIELDS] [CONDITION...]",
-		Summary: "Sum what jobs held and what nodes offered, by default over yesterday.",
+		Usage:   "[OPTIONS] [REPORT [Start=WHEN] [End=WHEN] [Format=FIELDS] [CONDITION...]]",
+		Summary: "Sum what jobs held and what nodes offered, by default over yesterday. Without a report, it reads one from each line of its input.",
 		Options: slices.Concat(getopt.Table{
 			getopt.New("-t --time=UNIT", getopt.Parsed(&s.unit, parseUnit), "count in Seconds, Minutes, Hours or Percent, or in SecPer, MinPer or HourPer for both"),
 			getopt.New("-T --tres=LIST $SREPORT_TRES", getopt.Parsed(&s.resources, parseResources), "count "+resourceChoices+"; by default cpu"),
@@ -102,8 +108,12 @@ func New(c *console.Console) console.Command {
 	}
 }
 
-func (s *command) run(ctx context.Context, line getopt.Line) error {
-	words := line.Operands
+func newCommand(s settings) *command {
+	return &command{settings: s, top: 10, sizes: sizeOptions{bounds: []uint64{50, 250, 500, 1000}}}
+}
+
+// print prints the report that some words ask for.
+func (s *command) print(ctx context.Context, words []string) error {
 	i := slices.IndexFunc(reports[:], func(r report) bool {
 		return len(words) > 1 && notation.Abbreviates(words[0], r.subject, 1) && notation.Abbreviates(words[1], r.name, r.shortest)
 	})
