@@ -87,6 +87,9 @@ func (t *Tokens) Verify(text string) (*Token, error) {
 	return token, nil
 }
 
+// signerSkew is how far the clock of a client that signs tokens may be ahead.
+const signerSkew = 5 * time.Minute
+
 // verifySelfSigned reads only the claims that Slurm does, so that such a token cannot choose its own rights.
 func (t *Tokens) verifySelfSigned(text string) (*Token, error) {
 	var claims struct {
@@ -101,6 +104,9 @@ func (t *Tokens) verifySelfSigned(text string) (*Token, error) {
 	if name == "" {
 		return nil, errors.New("names no user in sun or username")
 	}
+	if claims.IssuedAt != nil && time.Until(claims.IssuedAt.Time) > signerSkew { // No revocation would void it.
+		return nil, fmt.Errorf("has an iat of %s, which has yet to come", claims.IssuedAt.UTC().Format(time.RFC3339))
+	}
 	return &Token{Name: name, SelfSigned: true, RegisteredClaims: claims.RegisteredClaims}, nil
 }
 
@@ -108,12 +114,19 @@ var errForeignToken = errors.New("is not one of this cluster's")
 
 // verifyToken fills in the claims. Its error completes a sentence about the token.
 func verifyToken(text string, key []byte, claims jwt.Claims) error {
-	_, err := jwt.ParseWithClaims(text, claims, func(*jwt.Token) (any, error) { return key, nil },
+	parsed, err := jwt.ParseWithClaims(text, claims, func(*jwt.Token) (any, error) { return key, nil },
 		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithExpirationRequired())
 	switch {
 	case errors.Is(err, jwt.ErrTokenExpired):
 		expiry, _ := claims.GetExpirationTime()
 		return fmt.Errorf("expired at %s", expiry.UTC().Format(time.RFC3339))
+	case errors.Is(err, jwt.ErrTokenRequiredClaimMissing):
+		return errors.New("has no exp")
+	case errors.Is(err, jwt.ErrTokenNotValidYet):
+		start, _ := claims.GetNotBefore()
+		return fmt.Errorf("is not valid before %s", start.UTC().Format(time.RFC3339))
+	case err != nil && parsed != nil && parsed.Method != nil && parsed.Method != jwt.SigningMethodHS256:
+		return fmt.Errorf("is signed with %s, and only HS256 is accepted", parsed.Method.Alg())
 	case err != nil:
 		return errForeignToken
 	}

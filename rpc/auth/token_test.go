@@ -10,13 +10,14 @@ import (
 
 func TestTokensOfBothKeys(t *testing.T) {
 	own, shared := []byte(strings.Repeat("o", 32)), []byte(strings.Repeat("s", 32))
-	sign := func(key []byte, claims jwt.MapClaims) string {
-		text, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(key)
+	signWith := func(method jwt.SigningMethod, key any, claims jwt.MapClaims) string {
+		text, err := jwt.NewWithClaims(method, claims).SignedString(key)
 		if err != nil {
 			t.Fatal(err)
 		}
 		return text
 	}
+	sign := func(key []byte, claims jwt.MapClaims) string { return signWith(jwt.SigningMethodHS256, key, claims) }
 	later := time.Now().Add(time.Hour).Unix()
 	sharing := &Tokens{key: own, SharedKey: shared}
 
@@ -35,7 +36,12 @@ func TestTokensOfBothKeys(t *testing.T) {
 	for cause, text := range map[string]string{
 		"names no user":             sign(shared, jwt.MapClaims{"exp": later}),
 		"expired at":                sign(shared, jwt.MapClaims{"sun": "ann", "exp": 1}),
-		"not one of this cluster's": sign(shared, jwt.MapClaims{"sun": "ann"}),
+		"has no exp":                sign(shared, jwt.MapClaims{"sun": "ann"}),
+		"not valid before":          sign(shared, jwt.MapClaims{"sun": "ann", "exp": later, "nbf": later}),
+		"has yet to come":           sign(shared, jwt.MapClaims{"sun": "ann", "exp": later, "iat": later}),
+		"not one of this cluster's": sign([]byte("another key"), jwt.MapClaims{"sun": "ann"}),
+		"signed with HS512":         signWith(jwt.SigningMethodHS512, shared, jwt.MapClaims{"sun": "ann", "exp": later}),
+		"signed with none":          signWith(jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType, jwt.MapClaims{"sun": "ann", "exp": later}),
 	} {
 		if _, err := sharing.Verify(text); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("want %q, got %v", cause, err)
