@@ -132,6 +132,8 @@ func badInputIsNamed(r *restClient, c *harness.Cluster) {
 		{"POST job/submit", job(`"tasks": -1`), invalid, "9000", "job.tasks: Invalid numeric value"},
 		{"POST job/submit", job(`"time_limit": -5`), http.StatusBadRequest, "9001", "job.time_limit"},
 		{"POST job/submit", job(`"memory_per_node": 1, "memory_per_cpu": 1`), invalid, "9000", "mutually exclusive"},
+		{"POST job/submit", job(`"minimum_cpus": 4, "overcommit": true`), refusedStatus, "2036", "with overcommit the job has only 1"},
+		{"POST job/submit", job(`"minimum_cpus": 4, "tasks": 2, "tasks_per_node": 4`), refusedStatus, "2036", "the tasks have only 2"},
 		{"POST job/submit", job(`"partition": "none"`), refusedStatus, "2000", "none"},
 		{"POST job/submit", job(`"array": "9-1"`), refusedStatus, "2081", "job.array"},
 		{"POST job/submit", job(`"clusters": "other"`), invalid, "9000", "no cluster 'other'"},
@@ -145,6 +147,8 @@ func badInputIsNamed(r *restClient, c *harness.Cluster) {
 		{"DELETE job/" + id + ".0", "", refusedStatus, "2036", "names a step"},
 		{"DELETE job/" + id + "?signal=LOUD", "", invalid, "9000", "signal"},
 		{"DELETE job/" + id + "?sginal=USR1", "", invalid, "9000", "not known"},
+		{"DELETE job/" + id, `{"signal": "USR1"}`, invalid, "9000", "in the query"},
+		{"DELETE jobs", `{"user_name": "nobody", "user_id": "` + fmt.Sprint(os.Getuid()) + `"}`, invalid, "9000", "both user_name and user_id"},
 		{"DELETE jobs", `{}`, invalid, "9000", "no filter"},
 		{"DELETE jobs", `{"job_state": ["PENDING"], "name": "x"}`, invalid, "9000", "not known"},
 		{"GET jobs?update_time=soon", "", invalid, "9000", "update_time"},
@@ -214,6 +218,13 @@ func aRequestHasOnlyItsTokensRights(r *restClient, c *harness.Cluster) {
 	for _, path := range []string{"jobs", "db/jobs?start_time=1"} {
 		if ids := other.get(path).at("jobs").each("job_id"); ids != own.at("job_id").String() {
 			r.t.Errorf("%s shows the jobs %s", path, ids)
+		}
+	}
+	for _, line := range []string{"squeue --json", "sacct -a --json", "scontrol show job --json"} {
+		text := c.Shell(`eval "$(quorate token --user nobody --env)"; ` + line).Succeeded(r.t)
+		schema := map[bool]string{false: answerSchemas["jobs"], true: "openapi_slurmdbd_jobs_resp"}[strings.HasPrefix(line, "sacct")]
+		if ids := validate(r.t, latest, schema, []byte(text)).at("jobs").each("job_id"); ids != own.at("job_id").String() {
+			r.t.Errorf("%s shows the jobs %s", line, ids)
 		}
 	}
 	other.get("db/job/" + hidden).expect(facts{"jobs": "[]"})

@@ -25,7 +25,7 @@ func TestRESTSubmission(t *testing.T) {
 	r := startREST(t, c)
 	for name, test := range map[string]func(*restClient, *harness.Cluster){
 		"as sbatch": fieldsMeanWhatOptionsDo, "every field": everyFieldIsKnown, "nothing of the server": aJobGetsNothingOfTheServer,
-		"signals": signalsReachTheScript, "repeats": aKeyMakesARepeatHarmless,
+		"signals": signalsReachTheScript, "repeats": aKeyMakesARepeatHarmless, "false": falseChangesAJob,
 	} {
 		t.Run(name, func(t *testing.T) { test(r.in(t, latest), c) })
 	}
@@ -36,6 +36,8 @@ func fieldsMeanWhatOptionsDo(r *restClient, c *harness.Cluster) {
 		`"tasks": 3, "memory_per_cpu": 100, "time_limit": 60, "time_minimum": {"set": true, "number": 5}, "nice": 7`: "-n3 --mem-per-cpu=100 -t60 --time-min=5 --nice=7",
 		`"nodes": "1-2", "tasks_per_node": "2", "cpus_per_task": 2, "memory_per_node": {"number": 0}`:                "-N1-2 --ntasks-per-node=2 -c2 --mem=0",
 		`"minimum_nodes": 2, "maximum_nodes": 2, "minimum_cpus": 6, "distribution": "cyclic"`:                        "-N2-2 -n6 -m cyclic",
+		`"nodes": "2", "tasks_per_node": 2, "minimum_cpus": 4, "flags": ["EXPEDITED_REQUEUE"]`:                       "-N2 --ntasks-per-node=2 --requeue=expedite",
+		`"nodes": "2", "minimum_cpus": 2, "contiguous": true, "overcommit": true, "extra": "e"`:                      "-N2 --contiguous -O --extra=e",
 		`"tres_per_node": "gres/gpu:h100:1", "cpus_per_tres": "gres/gpu:2", "memory_per_tres": "gres/gpu=300"`:       "--gres=gpu:h100:1 --cpus-per-gpu=2 --mem-per-gpu=300",
 		`"tres_per_job": "gres/gpu=2", "ntasks_per_tres": 2, "flags": ["GRES_BINDING_ENFORCED"]`:                     "-G2 --ntasks-per-gpu=2 --gres-flags=enforce-binding",
 		`"tres_per_task": "gres/gpu:1", "tasks": 2, "licenses": "matlab:2", "partition": "secret"`:                   "--gpus-per-task=1 -n2 -L matlab:2 -p secret",
@@ -143,6 +145,12 @@ func signalsReachTheScript(r *restClient, c *harness.Cluster) {
 	r.call(fmt.Sprintf("DELETE job/%d?signal=SIGUSR1&flags=BATCH_JOB", id), "")
 	c.AwaitState(id, "FAILED")
 	r.get(fmt.Sprint("job/", id)).expect(facts{"jobs.0.exit_code.return_code": "*9"})
+}
+
+func falseChangesAJob(r *restClient, c *harness.Cluster) {
+	path := fmt.Sprint("job/", c.Submit("-H", "--contiguous", "--wrap=true"))
+	r.call("POST "+path, `{"contiguous": false, "requeue": false}`)
+	r.get(path).expect(facts{"jobs.0.contiguous": "false", "jobs.0.requeue": "false"})
 }
 
 func aKeyMakesARepeatHarmless(r *restClient, c *harness.Cluster) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/rpc/limits"
 )
 
@@ -44,17 +45,17 @@ func generalJobFields(updates bool) []field {
 		{key: "mail_type", kind: list, set: setMailTypes},
 		{key: "user_id", set: onlyCaller},
 		{key: "group_id", set: onlyCallersGroup},
-		{key: "requeue", kind: boolean, set: setRequeue, takesZero: true},
 		{key: "kill_on_node_fail", kind: boolean, set: setKillOnNodeFail, takesZero: true},
 		{key: "flags", kind: list, set: flags(map[string]string{
 			"KILL_INVALID_DEPENDENCY": "kill-on-invalid-dep=yes", "NO_KILL_INVALID_DEPENDENCY": "kill-on-invalid-dep=no",
 			"GRES_BINDING_ENFORCED": "gres-flags=enforce-binding", "GRES_BINDING_DISABLED": "gres-flags=disable-binding",
 			"SPREAD_JOB": "spread-job", "PREFER_MINIMUM_NODE_COUNT": "use-min-nodes",
-			"SPREAD_SEGMENTS": "spread-segments", "CONSOLIDATE_SEGMENTS": "consolidate-segments",
+			"SPREAD_SEGMENTS": "spread-segments", "CONSOLIDATE_SEGMENTS": "consolidate-segments", "EXPEDITED_REQUEUE": "requeue=expedite",
 			// These only say which other fields are given.
 			"EXACT_TASK_COUNT_REQUESTED": "", "EXACT_CPU_COUNT_REQUESTED": "", "EXACT_MEMORY_REQUESTED": "", "DEPENDENT": "",
 			"USING_DEFAULT_ACCOUNT": "", "USING_DEFAULT_PARTITION": "", "USING_DEFAULT_QOS": "", "USING_DEFAULT_WCKEY": "",
 		})},
+		{key: "requeue", kind: boolean, set: setRequeue, takesZero: true}, // after flags, so that false overrules EXPEDITED_REQUEUE
 	}
 }
 
@@ -91,7 +92,7 @@ func resourceJobFields(updates bool) []field {
 		{key: "batch_features", set: to("batch")},
 		{key: "required_nodes", kind: list, set: to("nodelist")},
 		{key: "excluded_nodes", kind: list, set: to("exclude")},
-		{key: "contiguous", kind: boolean, set: switches("contiguous")},
+		{key: "contiguous", kind: boolean, set: switches("contiguous"), takesZero: updates},
 		{key: "overcommit", kind: boolean, set: switches("overcommit")},
 		{key: "shared", kind: list, set: flags(map[string]string{
 			"NONE": "exclusive", "USER": "exclusive=user", "TOPO": "exclusive=topo", "OVERSUBSCRIBE": "oversubscribe",
@@ -241,10 +242,20 @@ func setNodeRange(f *form, _ value) error {
 // setMinimumCPUs asks for as many tasks as have so many CPUs, unless other fields say how many tasks there are.
 func setMinimumCPUs(f *form, v value) error {
 	count := func(key string) int64 { return min(max(f.values[key].count, 1), limits.Count) }
-	perTask := count("cpus_per_task")
-	tasks := max(count("tasks"), count("tasks_per_node")*count("minimum_nodes"))
+	perTask, nodes := count("cpus_per_task"), count("minimum_nodes")
+	if given, isSet := f.values["nodes"]; isSet {
+		counts, _ := notation.ParseNodeCounts(given.text) // The option itself reports a bad value.
+		nodes = max(int64(counts.Min), 1)
+	}
+	tasks := count("tasks_per_node") * nodes
+	if f.values["tasks"].count > 0 {
+		tasks = count("tasks")
+	}
+	_, overcommits := f.values["overcommit"]
 	needed := (v.count-1)/perTask + 1
 	switch {
+	case overcommits && needed > nodes:
+		return notSupported.because("it is %d, but with overcommit the job has only %d CPUs; raise cpus_per_task", v.count, nodes*perTask)
 	case needed <= tasks:
 	case f.values["tasks"].count > 0 || f.values["tasks_per_node"].count > 0:
 		return notSupported.because("it is %d, but the tasks have only %d CPUs; raise cpus_per_task", v.count, tasks*perTask)

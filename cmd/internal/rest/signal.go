@@ -40,6 +40,11 @@ func (c *call) signalJob(ctx context.Context) (*signalResponse, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.ContentLength != 0 { // A signal in the body would otherwise be passed over, and the job cancelled.
+		if _, err := c.readForm(nil); err != nil || len(c.envelope.Warnings) > 0 {
+			return nil, invalidQuery.because("the request has a body, so no job is touched; give signal and flags in the query")
+		}
+	}
 	return c.signal(ctx, &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, c.query.Get("signal"), c.listed("flags"))
 }
 
@@ -68,6 +73,9 @@ func (c *call) signalJobs(ctx context.Context) (*signalResponse, error) {
 	filter := &rpc.JobFilter{
 		Users: given("user_name", "user_id"), Names: given("job_name"), Accounts: given("account"), Partitions: given("partition"),
 		Qos: given("qos"), Reservations: given("reservation"), Nodes: body.values["nodes"].text,
+	}
+	if len(filter.Users) > 1 { // The filter would take the jobs of both.
+		return nil, invalidQuery.because("the body has both user_name and user_id; give one of them")
 	}
 	if jobs, isSet := body.values["jobs"]; isSet {
 		filter.Jobs, err = notation.ParseJobs(jobs.text)
