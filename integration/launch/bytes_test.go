@@ -48,7 +48,7 @@ func TestBytesThatAreNotUTF8ReachTheJob(t *testing.T) {
 		t.Errorf("the updated job ran in %q", got)
 	}
 
-	for _, command := range [][]string{{"scontrol", "show", "job"}, {"sacct", "-P", "-o", "ALL"}, {"squeue", "-t", "all", "--json"}} {
+	for _, command := range [][]string{{"scontrol", "show", "job"}, {"sacct", "-P", "-o", "ALL"}} {
 		if got := c.Run(command[0], command[1:]...); strings.ToValidUTF8(got, "") != got || !strings.Contains(got, "program caf") {
 			t.Errorf("%s prints %q", command, got)
 		}

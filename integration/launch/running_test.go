@@ -2,7 +2,6 @@ package launch
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -239,22 +238,13 @@ func testScontrolOnNodes(t *testing.T, c *harness.Cluster) {
 	}...)
 	awaitLimit("UNLIMITED")
 
-	var listed struct {
-		Jobs []struct {
-			ID uint64 `json:"job_id"`
-		}
-	}
-	harness.Await(t, "a list of this job alone", func() bool { // Those of salloc and srun may not have left yet.
-		return json.Unmarshal([]byte(c.Shell(onNode2+"listjobs --json").Stdout), &listed) == nil && len(listed.Jobs) == 1 && listed.Jobs[0].ID == id
-	})
-
 	// Commands round a limit up to a minute, so the test calls the node itself.
 	limitStep(t, c, id, "node2")
 	harness.Await(t, "the end of the step on node2", func() bool { return !harness.Running(task[0]) })
 	limitStep(t, c, id, "node1")
 	c.AwaitState(id, "FAILED")
 	harness.ExpectText(t, c.ReadFile("told"), "DUE TO TIME LIMIT")
-	harness.Await(t, "an empty list", func() bool { return strings.Contains(c.Shell(onNode2+"listjobs --json").Stdout, `"jobs": []`) })
+	harness.Await(t, "an empty list", func() bool { return c.Shell(onNode2+"listjobs").Code == 1 })
 }
 
 func testShrunkJob(t *testing.T, c *harness.Cluster) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/user"
 	"testing"
+	"time"
 
 	"github.com/quorate/quorate/integration/harness"
 )
@@ -35,6 +36,35 @@ func TestCommandsFollowAJobThatIsChanged(t *testing.T) {
 	}
 	c.Run("scancel", id)
 	printed(t, c, "jobs", "sacct --json").at("0").expect(facts{"state.current": `["CANCELLED"]`, "kill_request_user": me.Username, "hold": "false"})
+}
+
+func TestCommandsDescribeUnusualJobs(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{})
+	if jobs := printed(t, c, "jobs", "scontrol listjobs node1 --json").String(); jobs != "[]" {
+		t.Errorf("an idle node has the jobs %s", jobs)
+	}
+	id := fmt.Sprint(c.Submit("-O", "-n8", "-N1", "--requeue=expedite", "--wrap", harness.Gate("job")))
+	c.AwaitGate("job")
+	job := printed(t, c, "jobs", "squeue --json").at("0")
+	job.expect(facts{"tasks": "*8", "cpus": "*1", "flags": `["EXACT_TASK_COUNT_REQUESTED","JOB_WAS_RUNNING","EXPEDITED_REQUEUE"]`})
+	printed(t, c, "jobs", "squeue --json=v0.0.43").expect(facts{"0.flags": `["EXACT_TASK_COUNT_REQUESTED","JOB_WAS_RUNNING"]`})
+
+	// A window that begins after the job did cuts its times, but not how long it waited.
+	from := seconds(t, job.at("start_time")) + 2
+	harness.Await(t, "the window to end", func() bool { return time.Now().Unix() > from })
+	waited := printed(t, c, "jobs", "sacct --json -j "+id).at("0.time.planned.number")
+	printed(t, c, "jobs", fmt.Sprintf("sacct --json -T -S uts%d -E uts%d", from, from+1)).at("0").expect(facts{
+		"time.start": fmt.Sprint(from), "time.end": fmt.Sprint(from + 1), "time.elapsed": "1", "time.planned.number": waited.String(),
+		"steps.0.time.elapsed": "1",
+	})
+
+	notUTF8 := fmt.Sprint(c.Submit("--hold", "--chdir=/caf\xe9", "--wrap=true"))
+	printed(t, c, "jobs", "squeue --json -j "+notUTF8).expect(facts{"0.current_working_directory": "/caf\uFFFD"})
+	printed(t, c, "jobs", "sacct --json -j "+notUTF8).expect(facts{"0.working_directory": "/caf\uFFFD"})
+
+	c.Run("scrontab", c.WriteFile("crontab", "#SCRON -J leap\n0 3 29 2 * true\n"))
+	printed(t, c, "jobs", "squeue --json -n leap").at("0").expect(facts{"cron": "0 3 29 2 *", "flags": `["CRON_JOB"]`, "state_reason": "BeginTime"})
 }
 
 func TestPingAnswersWithoutALeader(t *testing.T) {

@@ -203,6 +203,7 @@ func (s *site) testVersions(t *testing.T) {
 }
 
 func (s *site) testRunningJob(t *testing.T) {
+	harness.ExpectText(t, s.Run("scontrol", "-d", "show", "job", s.training), "Nodes=node2 CPUs=2 Mem=1024 GRES=gpu:h100:2(IDX:0-1)\n")
 	for _, line := range []string{"squeue --json -j ", "scontrol --json show job "} {
 		job := s.print(t, "jobs", line+s.training).at("0")
 		job.expect(facts{

@@ -7,6 +7,7 @@ import (
 	"github.com/quorate/quorate/cmd/internal/notation"
 	"github.com/quorate/quorate/cmd/internal/slurm/sacct"
 	"github.com/quorate/quorate/cmd/internal/slurmjson"
+	"github.com/quorate/quorate/cmd/internal/view"
 )
 
 // historyParameters returns the query of the jobs in the history. Most stand for an option of sacct.
@@ -89,9 +90,16 @@ func (c *call) history(ctx context.Context, settings []setting) (*slurmjson.DBJo
 	if err := c.setAll(search.Options, settings); err != nil {
 		return nil, err
 	}
-	response, found, err := search.Run(ctx, c.encoder)
-	if err == nil && found == 0 {
+	encode := func(ctx context.Context, runs []view.Run) (slurmjson.List[slurmjson.DBJob], error) {
+		page, err := search.Encode(ctx, c.encoder, runs)
+		if err != nil {
+			return nil, err
+		}
+		return page.Jobs, nil
+	}
+	jobs, err := pages[view.Run, slurmjson.DBJob]{search.NextPage, encode}.list(ctx, c)
+	if err == nil && jobs == nil {
 		c.warn("the search of the history found nothing")
 	}
-	return response, err
+	return &slurmjson.DBJobsResponse{Jobs: jobs}, err
 }

@@ -2,7 +2,6 @@ package rest
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/quorate/quorate/cmd/internal/notation"
@@ -19,42 +18,80 @@ func (c *call) jobInPath() (*rpc.JobRef, error) {
 	return notation.ParseJob(id)
 }
 
-func (c *call) jobs(ctx context.Context) (*slurmjson.JobsResponse, error) {
-	jobs, err := view.Jobs(ctx, c.encoder, c.encoder.Style, &rpc.ListJobsRequest{Details: true})
+// jobPages returns the next of pages for the jobs of the queue that a filter picks.
+func (c *call) jobPages(filter *rpc.JobFilter) func(context.Context) ([]view.Job, bool, error) {
+	request := &rpc.ListJobsRequest{Filter: filter, Details: true, PageSize: slurmjson.PageSize}
+	return func(ctx context.Context) ([]view.Job, bool, error) {
+		jobs, err := view.JobPage(ctx, c.encoder, c.encoder.Style, request)
+		return jobs, request.PageToken != "", err
+	}
+}
+
+func (c *call) encodeJobs(ctx context.Context, jobs []view.Job) (slurmjson.List[slurmjson.Job], error) {
+	page, err := c.encoder.Jobs(ctx, jobs)
 	if err != nil {
 		return nil, err
 	}
-	return c.encoder.Jobs(ctx, jobs)
+	return page.Jobs, nil
+}
+
+func (c *call) jobs(ctx context.Context) (*slurmjson.JobsResponse, error) {
+	jobs, err := pages[view.Job, slurmjson.Job]{c.jobPages(nil), c.encodeJobs}.list(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return c.encoder.JobList(jobs), nil
 }
 
 func (c *call) job(ctx context.Context) (*slurmjson.JobsResponse, error) {
-	jobs, err := c.jobsInPath(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return c.encoder.Jobs(ctx, jobs)
-}
-
-// jobsInPath returns at least one job.
-func (c *call) jobsInPath(ctx context.Context) ([]view.Job, error) {
 	ref, err := c.jobInPath()
 	if err != nil {
 		return nil, err
 	}
-	jobs, err := view.Jobs(ctx, c.encoder, c.encoder.Style, &rpc.ListJobsRequest{Filter: &rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}, Details: true})
-	if err == nil && len(jobs) == 0 {
-		err = rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("", "Unable to query JobId=%s", notation.FormatJob(ref)).Err()
-	}
-	return jobs, err
-}
-
-func (c *call) resources(ctx context.Context) (*slurmjson.LayoutResponse, error) {
-	jobs, err := c.jobsInPath(ctx)
+	jobs, err := pages[view.Job, slurmjson.Job]{c.jobPages(&rpc.JobFilter{Jobs: []*rpc.JobRef{ref}}), c.encodeJobs}.list(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	ref, _ := c.jobInPath() // jobsInPath has checked it.
-	job := jobs[max(slices.IndexFunc(jobs, func(j view.Job) bool { return j.GetId() == ref.GetId() }), 0)]
+	if jobs == nil {
+		return nil, unknownJob(ref)
+	}
+	return c.encoder.JobList(jobs), nil
+}
+
+func unknownJob(ref *rpc.JobRef) error {
+	return rpc.Problem_PROBLEM_UNKNOWN_JOB.Refuse("", "Unable to query JobId=%s", notation.FormatJob(ref)).Err()
+}
+
+// oneJob returns the job that has the very id, or else the first task that is named.
+func (c *call) oneJob(ctx context.Context, ref *rpc.JobRef) (job view.Job, err error) {
+	next := c.jobPages(&rpc.JobFilter{Jobs: []*rpc.JobRef{ref}})
+	for more := true; more && job.GetId() != ref.GetId(); {
+		var page []view.Job
+		page, more, err = next(ctx)
+		if err != nil {
+			return job, err
+		}
+		for _, named := range page {
+			if job.Job == nil || named.GetId() == ref.GetId() {
+				job = named
+			}
+		}
+	}
+	if job.Job == nil {
+		return job, unknownJob(ref)
+	}
+	return job, nil
+}
+
+func (c *call) resources(ctx context.Context) (*slurmjson.LayoutResponse, error) {
+	ref, err := c.jobInPath()
+	if err != nil {
+		return nil, err
+	}
+	job, err := c.oneJob(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
 	switch {
 	case job.GetState().Finished():
 		return nil, rpc.Problem_PROBLEM_JOB_FINISHED.Refuse("", "job %s is %s", job.Label(), job.GetState().Name()).Err()

@@ -205,7 +205,7 @@ func canceller(r view.Run) string {
 func runTime(r view.Run) DBJobTime {
 	return DBJobTime{
 		Submission: r.Submit.GetSeconds(), Eligible: r.Eligible().GetSeconds(), Start: r.Start.GetSeconds(), End: r.End.GetSeconds(),
-		Planned: Set(r.Style.Between(r.Eligible(), r.Start) / time.Second), Elapsed: int64(r.Style.Between(r.Start, r.End) / time.Second),
+		Planned: Set(r.Waited() / time.Second), Elapsed: int64(r.Style.Between(r.Start, r.End) / time.Second),
 		Limit: Minutes(r.TimeLimit()), CPUTimes: cpuTimes(r.Steps),
 	}
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/quorate/quorate/rpc/client"
 )
 
+// PageSize is how many jobs to fetch at a time for an answer that is encoded a page at a time.
+const PageSize = mostNamed
+
 // Encoder makes the answers to one request. It is also the view.Source from which to fetch what they list.
 type Encoder struct {
 	Version Version
@@ -20,6 +23,9 @@ type Encoder struct {
 	Style *view.Style
 
 	cluster *client.Client
+	// These take a listing of every node, so they are kept for an answer that is encoded a page at a time.
+	allHardware map[string]*rpc.Hardware
+	tresIDs     TresIDs
 }
 
 // NewEncoder reads the cluster document, and returns an Encoder that makes its further calls to that cluster.

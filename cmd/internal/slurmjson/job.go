@@ -23,7 +23,12 @@ func (e *Encoder) Jobs(ctx context.Context, jobs []view.Job) (*JobsResponse, err
 	encode := func(j view.Job) Job {
 		return Job{e.identity(j), e.progress(j, held), request(j), launch(j), unsupported(), jobFurther(j)}
 	}
-	return &JobsResponse{Jobs: ListOf(jobs, encode), LastBackfill: e.now(), LastUpdate: e.now(), Envelope: e.Envelope}, nil
+	return e.JobList(ListOf(jobs, encode)), nil
+}
+
+// JobList returns the answer that lists jobs which have been encoded.
+func (e *Encoder) JobList(jobs List[Job]) *JobsResponse {
+	return &JobsResponse{Jobs: jobs, LastBackfill: e.now(), LastUpdate: e.now(), Envelope: e.Envelope}
 }
 
 // EntireJob returns the step_id of a whole job.
@@ -104,6 +109,7 @@ func (e *Encoder) jobFlags(j view.Job) []string {
 	flags.add("CRON_JOB", j.GetSpec().GetCronSchedule() != "")
 	flags.add("EXACT_MEMORY_REQUESTED", r.GetMemory() != nil)
 	flags.add("DEPENDENT", j.Pending() && j.Dependency() != "")
+	flags.add("EXPEDITED_REQUEUE", j.GetSpec().GetAutoResume() && e.Version >= 44)
 	flags.add("SPREAD_SEGMENTS", r.GetSpreadSegments() && e.Version >= 44)
 	flags.add("CONSOLIDATE_SEGMENTS", r.GetConsolidateSegments() && e.Version >= 44)
 	return flags

@@ -86,9 +86,9 @@ func (e *Encoder) fetchHoldings(ctx context.Context, jobs []view.Job) (*holdings
 }
 
 // fetchHardware returns the hardware of at least those of the named nodes that the caller can see.
-func (e *Encoder) fetchHardware(ctx context.Context, names []string) (map[string]*rpc.Hardware, error) {
-	if len(names) == 0 {
-		return nil, nil
+func (e *Encoder) fetchHardware(ctx context.Context, names []string) (_ map[string]*rpc.Hardware, err error) {
+	if len(names) == 0 || e.allHardware != nil {
+		return e.allHardware, nil
 	}
 	if len(names) <= mostNamed {
 		hardware, err := e.listHardware(ctx, hostlist.Compress(names))
@@ -96,7 +96,8 @@ func (e *Encoder) fetchHardware(ctx context.Context, names []string) (map[string
 			return hardware, err
 		}
 	}
-	return e.listHardware(ctx, "")
+	e.allHardware, err = e.listHardware(ctx, "")
+	return e.allHardware, err
 }
 
 func (e *Encoder) listHardware(ctx context.Context, nodes string) (map[string]*rpc.Hardware, error) {

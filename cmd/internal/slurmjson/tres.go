@@ -21,11 +21,15 @@ type TresIDs map[string]int32
 
 // TresIDs returns the ids that sacctmgr show tres lists, and those that Slurm has for what steps use.
 func (e *Encoder) TresIDs(ctx context.Context) (TresIDs, error) {
+	if e.tresIDs != nil {
+		return e.tresIDs, nil
+	}
 	site, err := view.SiteTres(ctx, e.cluster, e.Config)
 	if err != nil {
 		return nil, err
 	}
-	return numberTres(site), nil
+	e.tresIDs = numberTres(site)
+	return e.tresIDs, nil
 }
 
 func numberTres(site []string) TresIDs {

@@ -40,6 +40,12 @@ func (s *Style) Time(t *timestamppb.Timestamp, unset string) string {
 	return notation.FormatTime(t.AsTime(), s.Now, s.TimeFormat)
 }
 
+func (s *Style) setClock(now *timestamppb.Timestamp) {
+	if now != nil {
+		s.Now = now.AsTime().Local()
+	}
+}
+
 // Jobs returns every job that the request picks, and sets the style's clock to the leader's. Each page is
 // decoded while the cluster makes the next.
 func Jobs(ctx context.Context, c Source, style *Style, request *rpc.ListJobsRequest) ([]Job, error) {
@@ -70,14 +76,28 @@ func Jobs(ctx context.Context, c Source, style *Style, request *rpc.ListJobsRequ
 	}
 	jobs := make([]Job, 0, len(pages)*len(pages[0].GetJobs()))
 	for _, page := range pages {
-		if page.GetNow() != nil {
-			style.Now = page.GetNow().AsTime().Local()
-		}
+		style.setClock(page.GetNow())
 		for _, job := range page.GetJobs() {
 			jobs = append(jobs, NewJob(job, style))
 		}
 	}
 	return jobs, nil
+}
+
+// JobPage returns one page of what Jobs does, and moves the request's token to the next. That is empty after the last.
+func JobPage(ctx context.Context, c Source, style *Style, request *rpc.ListJobsRequest) ([]Job, error) {
+	cluster, err := c.Client(ctx)
+	if err != nil {
+		return nil, err
+	}
+	request.ShareSpecs = !request.Brief
+	page, err := cluster.ListJobs(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	style.setClock(page.GetNow())
+	request.PageToken = page.GetNextPageToken()
+	return Each(page.GetJobs(), func(job *rpc.Job) Job { return NewJob(job, style) }), nil
 }
 
 // Nodes returns every node, in the natural order of their names.

@@ -14,26 +14,30 @@ import (
 
 // History calls visit for each job that the request picks, and sets the style's clock to the leader's.
 func History(ctx context.Context, c Source, style *Style, request *rpc.ListHistoryRequest, visit func(Job, []*rpc.Step)) error {
+	for request.PageToken = ""; ; {
+		if err := HistoryPage(ctx, c, style, request, visit); err != nil || request.PageToken == "" {
+			return err
+		}
+	}
+}
+
+// HistoryPage visits one page of what History does, and moves the request's token to the next. That is empty after the last.
+func HistoryPage(ctx context.Context, c Source, style *Style, request *rpc.ListHistoryRequest, visit func(Job, []*rpc.Step)) error {
 	cluster, err := c.Client(ctx)
 	if err != nil {
 		return err
 	}
-	for request.PageToken, request.ShareSpecs = "", true; ; {
-		page, err := cluster.ListHistory(ctx, request)
-		if err != nil {
-			return err
-		}
-		if page.GetNow() != nil {
-			style.Now = page.GetNow().AsTime().Local()
-		}
-		for _, history := range page.GetJobs() {
-			visit(NewJob(history.GetJob(), style), history.GetSteps())
-		}
-		request.PageToken = page.GetNextPageToken()
-		if request.PageToken == "" {
-			return nil
-		}
+	request.ShareSpecs = true
+	page, err := cluster.ListHistory(ctx, request)
+	if err != nil {
+		return err
 	}
+	style.setClock(page.GetNow())
+	for _, history := range page.GetJobs() {
+		visit(NewJob(history.GetJob(), style), history.GetSteps())
+	}
+	request.PageToken = page.GetNextPageToken()
+	return nil
 }
 
 // Run is what Slurm's accounting calls a job: one wait in the queue, and the attempt that ended it.
@@ -47,6 +51,19 @@ type Run struct {
 
 	// unresized is the attempt as the cluster has it. Attempt is that at its last size; see Parts.
 	unresized *rpc.Attempt
+	// uncutStart is what Start was before Cut.
+	uncutStart *timestamppb.Timestamp
+}
+
+// Cut gives the run the times that it has within some window. How long it waited stays as it was.
+func (r *Run) Cut(start, end *timestamppb.Timestamp) {
+	r.uncutStart = cmp.Or(r.uncutStart, r.Start)
+	r.Start, r.End = start, end
+}
+
+// Waited returns how long the run was eligible before it started, or has been so far.
+func (r Run) Waited() time.Duration {
+	return r.Style.Between(r.Eligible(), cmp.Or(r.uncutStart, r.Start))
 }
 
 // Account returns the account that the run is charged to.
@@ -205,8 +222,8 @@ func (r Run) Reason() string {
 
 // Eligible returns from when only resources kept the run waiting, or nil if that has yet to come.
 func (r Run) Eligible() *timestamppb.Timestamp {
-	t := r.GetEligibleTime()
-	if r.Start == nil || t.GetSeconds() > r.Submit.GetSeconds() && t.GetSeconds() <= r.Start.GetSeconds() {
+	t, start := r.GetEligibleTime(), cmp.Or(r.uncutStart, r.Start)
+	if start == nil || t.GetSeconds() > r.Submit.GetSeconds() && t.GetSeconds() <= start.GetSeconds() {
 		return t
 	}
 	return r.Submit

@@ -120,7 +120,6 @@ func (s *command) timeFields() []table.Field[row] {
 		}
 		return submitted(r)
 	}
-	waited := func(r row) time.Duration { return s.style.Between(eligible(r), r.Start) }
 	limit := func(format func(time.Duration) string) func(row) string {
 		return func(r row) string {
 			switch {
@@ -145,14 +144,14 @@ func (s *command) timeFields() []table.Field[row] {
 		both("Elapsed", 10, func(r row) string { return notation.Long(r.elapsed()) }),
 		both("ElapsedRaw", 10, func(r row) string { return number(r.elapsed() / time.Second) }),
 		both("Eligible", 19, func(r row) string { return s.style.Time(eligible(r), unknown) }),
-		ofJob("Planned/Reserved", 10, func(r row) string { return notation.Long(waited(r)) }),
+		ofJob("Planned/Reserved", 10, func(r row) string { return notation.Long(r.Waited()) }),
 		both("Suspended", 10, func(row) string { return notation.Long(0) }),
 		both("Timelimit", 10, limit(notation.Long)),
 		both("TimelimitRaw", 10, limit(func(d time.Duration) string { return number(d / time.Minute) })),
 		both("CPUTime", 10, func(r row) string { return notation.Seconds(r.cpuSeconds()) }),
 		both("CPUTimeRAW", 10, func(r row) string { return number(r.cpuSeconds()) }),
-		ofJob("PlannedCPU/ResvCPU", 10, func(r row) string { return notation.Product(waited(r), r.GetTotals().GetCpus()) }),
-		ofJob("PlannedCPURAW/ResvCPURAW", 13, func(r row) string { return number(uint64(waited(r)/time.Second) * uint64(r.GetTotals().GetCpus())) }),
+		ofJob("PlannedCPU/ResvCPU", 10, func(r row) string { return notation.Product(r.Waited(), r.GetTotals().GetCpus()) }),
+		ofJob("PlannedCPURAW/ResvCPURAW", 13, func(r row) string { return number(uint64(r.Waited()/time.Second) * uint64(r.GetTotals().GetCpus())) }),
 		both("TotalCPU", 10, cpu(func(user, system time.Duration) time.Duration { return user + system })),
 		both("UserCPU", 10, cpu(func(user, _ time.Duration) time.Duration { return user })),
 		both("SystemCPU", 10, cpu(func(_, system time.Duration) time.Duration { return system })),

@@ -140,36 +140,34 @@ func (s *command) run(ctx context.Context, line getopt.Line) error {
 
 func (s *command) printJSON(ctx context.Context) error {
 	return s.json.Print(ctx, func(e *slurmjson.Encoder) (slurmjson.Response, error) {
-		response, _, err := s.encode(ctx, e)
-		return response, err
+		runs, err := s.list(ctx, false)
+		if err != nil {
+			return nil, err
+		}
+		return s.encode(ctx, e, runs)
 	})
 }
 
-// encode returns the runs that the options pick as JSON, and their number.
-func (s *command) encode(ctx context.Context, e *slurmjson.Encoder) (*slurmjson.DBJobsResponse, int, error) {
-	runs, err := s.list(ctx, false)
-	if err != nil {
-		return nil, 0, err
-	}
+// encode returns some runs as JSON, with the times and the steps that the options ask for.
+func (s *command) encode(ctx context.Context, e *slurmjson.Encoder, runs []view.Run) (*slurmjson.DBJobsResponse, error) {
 	if s.truncate {
 		for i := range runs {
 			s.clipRun(&runs[i])
 		}
 	}
 	pickStep := func(run view.Run, step view.Step) bool { return !s.jobsOnly && s.picksStep(&run, step.ID()) }
-	response, err := e.DBJobs(ctx, runs, pickStep)
-	return response, len(runs), err
+	return e.DBJobs(ctx, runs, pickStep)
 }
 
 // clipRun moves the times of a run and of its steps into the window.
 func (s *command) clipRun(run *view.Run) {
-	run.Start, run.End = s.clip(run.Start, run.End, s.style.Now)
+	run.Cut(s.clip(run.Start, run.End, s.style.Now))
 	for _, step := range run.Steps {
 		step.StartTime, step.EndTime = s.clip(step.StartTime, step.EndTime, s.style.Now)
 	}
 }
 
-func (s *command) list(ctx context.Context, brief bool) ([]view.Run, error) {
+func (s *command) historyRequest(ctx context.Context) (*rpc.ListHistoryRequest, error) {
 	me, err := s.Me(ctx)
 	if err != nil {
 		return nil, err
@@ -179,18 +177,28 @@ func (s *command) list(ctx context.Context, brief bool) ([]view.Run, error) {
 		return nil, err
 	}
 	request.Steps = true // even a job's own line sums its steps' CPU time
+	return request, nil
+}
+
+// pickRuns returns the runs of a job that the options select.
+func (s *command) pickRuns(job view.Job, steps []*rpc.Step) (picked []view.Run) {
+	for _, run := range job.Runs(steps) {
+		picked = append(picked, s.pickParts(run)...)
+	}
+	if !s.duplicates {
+		picked = picked[max(len(picked)-1, 0):]
+	}
+	return picked
+}
+
+func (s *command) list(ctx context.Context, brief bool) ([]view.Run, error) {
+	request, err := s.historyRequest(ctx)
+	if err != nil {
+		return nil, err
+	}
 	request.Brief = brief
 	var runs []view.Run
-	err = view.History(ctx, s.Console, s.style, request, func(job view.Job, steps []*rpc.Step) {
-		var picked []view.Run
-		for _, run := range job.Runs(steps) {
-			picked = append(picked, s.pickParts(run)...)
-		}
-		if !s.duplicates {
-			picked = picked[max(len(picked)-1, 0):]
-		}
-		runs = append(runs, picked...)
-	})
+	err = view.History(ctx, s.Console, s.style, request, func(job view.Job, steps []*rpc.Step) { runs = append(runs, s.pickRuns(job, steps)...) })
 	if s.eachTask {
 		runs = splitTasks(runs)
 	}

@@ -92,11 +92,7 @@ func (s *command) describeResources(r *record, j view.Job) {
 	if s.details && j.Current() != nil {
 		r.addf("JOB_GRES=%s", view.OrNull(strings.TrimPrefix(j.GPUs(uint64(totals.GetGpus())), "gres/")))
 		for _, a := range j.Allocations() {
-			gres := strings.TrimPrefix(j.GPUs(uint64(len(a.GetGpuIndexes()))), "gres/")
-			if gres != "" {
-				gres += "(IDX:" + strings.Join(view.Each(a.GetGpuIndexes(), func(i uint32) string { return strconv.Itoa(int(i)) }), ",") + ")"
-			}
-			r.addf("  Nodes=%s CPUs=%d Mem=%d GRES=%s", a.GetNode(), a.GetCpus(), a.GetMemoryMb(), gres)
+			r.addf("  Nodes=%s CPUs=%d Mem=%d GRES=%s", a.GetNode(), a.GetCpus(), a.GetMemoryMb(), j.GresHeld(a, nil))
 		}
 	}
 	mib, perCPU := j.MinMemory()
