@@ -173,7 +173,7 @@ func (a *audit) conclude(expected *expectedJob, now int64) {
 	}
 	if attempt.FailedNode == "" {
 		charged := time.Duration(expected.end - expected.start)
-		a.usage[expected.job.Owner.Name] += float64(attempt.BillingThousandths) * charged.Seconds()
+		a.usage[expected.job.Owner.Name] += billedUntil(attempt, expected.start, expected.end)
 		if !w.clocksJumped && script != nil && script.exited &&
 			charged < script.ended-script.started {
 			w.fail(trueUsage, "attempt %s is charged for %v, and ran for %v", expected.key, charged, script.ended-script.started)
@@ -186,9 +186,8 @@ func (a *audit) checkUsage() {
 	rates, usage, stated := map[string]uint64{}, map[string]float64{}, map[string]float64{}
 	for _, expected := range a.jobs {
 		if job := expected.job; job.Run != nil {
-			billing := job.LastAttempt().BillingThousandths
-			rates[job.Owner.Name] += billing
-			usage[job.Owner.Name] += float64(billing) * time.Duration(a.time-expected.start).Seconds()
+			rates[job.Owner.Name] += job.LastAttempt().FinalBilling()
+			usage[job.Owner.Name] += billedUntil(job.LastAttempt(), expected.start, a.time)
 		}
 	}
 	for charge, used := range a.state.UsageAt(a.time).Usage("default") {

@@ -12,8 +12,9 @@ import (
 )
 
 // updateJob is scontrol update: it resizes or moves a job that waits, or some tasks of it, and changes the
-// comment of one that runs.
+// comment of one that runs. It shrinks another.
 func (w *world) updateJob() {
+	w.shrinkJob()
 	s := w.printedJob()
 	if s == nil {
 		return
@@ -50,6 +51,35 @@ func (w *world) updateJob() {
 		}
 		return true
 	})
+}
+
+// shrinkJob takes nodes from the first running job that can give any up.
+func (w *world) shrinkJob() {
+	keep := &rpc.ShrinkJobRequest{Keep: &rpc.ShrinkJobRequest_NodeCount{NodeCount: pick[uint32](w, 1, 1, 2)}}
+	w.call(root, func(t *term) *fsm.Command {
+		for running := range t.state.Running() {
+			if shrink, _ := admission.Shrink(t.state, running.Job, running.Job.Owner, keep, t.Now().UnixNano()); shrink != nil {
+				return &fsm.Command{Op: &fsm.Command_ShrinkAttempt{ShrinkAttempt: shrink}}
+			}
+		}
+		return nil
+	}, func(result *fsm.Result) bool {
+		if result.Failure == nil {
+			w.note("job shrunk", "")
+		}
+		return true
+	})
+}
+
+// billedUntil returns what an attempt costs from its start to a time, at each of its sizes.
+func billedUntil(attempt *rpc.Attempt, start, end int64) (sum float64) {
+	billing := attempt.BillingThousandths
+	for _, resize := range attempt.Resizes {
+		at := min(fsm.Nanos(resize.Time), end)
+		sum += float64(billing) * time.Duration(at-start).Seconds()
+		billing, start = resize.BillingThousandths, at
+	}
+	return sum + float64(billing)*time.Duration(end-start).Seconds()
 }
 
 // checkGetsWhatItAsks checks an attempt that starts against the job as it is now, not as a plan once saw it.
