@@ -119,7 +119,7 @@ test-slurm: ## Check the recorded layouts and the dump of sacct against a real S
 OPENAPI ?= ../shared/slurm/rest
 .PHONY: test-rest
 test-rest: ## Check --json and quorate rest against Slurm's OpenAPI documents in the directory OPENAPI
-	OPENAPI=$(abspath $(OPENAPI)) go test -tags $(TAG),rest -count 1 ./integration/rest
+	OPENAPI=$(abspath $(OPENAPI)) go test -tags $(TAG),rest -count 1 -skip ^Fuzz ./integration/rest ./cmd/internal/slurm
 
 test-api: ## Run the examples of docs/api.md and of the SDK; needs .ci/install
 	go test -tags $(TAG),clients -count 1 -timeout 20m -run '^TestTheManual' ./integration/api

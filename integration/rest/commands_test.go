@@ -15,6 +15,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/quorate/quorate/integration/harness"
+	"github.com/quorate/quorate/rpc/slurmschema"
 )
 
 const siteDocument = `
@@ -121,13 +122,13 @@ func validateUndocumented(t *testing.T, version, key string, text []byte) value 
 	t.Helper()
 	answer := decode(t, text)
 	envelope := map[string]any{}
-	for name := range schemaNamed(t, version, "openapi_resp").Properties {
+	for name := range slurmschema.Named(t, version, "openapi_resp").Properties {
 		envelope[name] = answer.at(name).raw
 	}
-	validatePart(t, schemaNamed(t, version, "openapi_resp"), value{raw: envelope})
+	validatePart(t, slurmschema.Named(t, version, "openapi_resp"), value{raw: envelope})
 	for _, item := range answer.at(key).items() {
 		if key == "sinfo" {
-			validatePart(t, schemaNamed(t, version, "partition_info"), item.at("partition"))
+			validatePart(t, slurmschema.Named(t, version, "partition_info"), item.at("partition"))
 		}
 	}
 	return answer.at(key)
@@ -179,7 +180,7 @@ func TestCommands(t *testing.T) {
 }
 
 func (s *site) testVersions(t *testing.T) {
-	for _, version := range versions {
+	for _, version := range slurmschema.Versions {
 		for line, key := range map[string]string{
 			"squeue -t all": "jobs", "squeue -s": "steps", "sacct -D": "jobs", "sinfo": "sinfo", "sinfo -T": "reservations",
 			"scontrol show job": "jobs", "scontrol show step": "steps", "scontrol show node": "nodes",

@@ -15,6 +15,7 @@ import (
 
 	"github.com/quorate/quorate/integration/harness"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/slurmschema"
 )
 
 const portalDocument = `name: lab
@@ -70,13 +71,13 @@ func TestRESTClients(t *testing.T) {
 	}{
 		{"slurm-exporter", []string{"v0.0.43"}, p.exporter},
 		{"prometheus-slurm-exporter", []string{"v0.0.42"}, p.sharesExporter},
-		{"GCM", versions, p.exporter},
-		{"Slurm-web", versions, p.slurmWeb},
+		{"GCM", slurmschema.Versions, p.exporter},
+		{"Slurm-web", slurmschema.Versions, p.slurmWeb},
 		{"jontk-slurm-client", []string{latest}, p.discovery},
-		{"accounting", versions, p.accounting},
+		{"accounting", slurmschema.Versions, p.accounting},
 		// These change the cluster.
-		{"FirecREST", versions, p.firecREST},
-		{"slurm-client", versions, p.slinky},
+		{"FirecREST", slurmschema.Versions, p.firecREST},
+		{"slurm-client", slurmschema.Versions, p.slinky},
 		{"operators", []string{latest}, p.operators},
 	} {
 		for _, version := range client.versions {

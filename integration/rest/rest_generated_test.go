@@ -19,6 +19,7 @@ import (
 
 	"github.com/quorate/quorate/integration/harness"
 	"github.com/quorate/quorate/rpc/client"
+	"github.com/quorate/quorate/rpc/slurmschema"
 )
 
 const (
@@ -180,8 +181,8 @@ func TestOurDocumentIsValidAndHasSlurmsOperations(t *testing.T) {
 		t.Fatal(err)
 	}
 	var newest []string
-	for _, version := range versions {
-		for path, item := range document(t, version).Paths.Map() {
+	for _, version := range slurmschema.Versions {
+		for path, item := range slurmschema.Document(t, version).Paths.Map() {
 			for method, theirs := range item.Operations() {
 				if ours := own.Paths.Value(path); ours != nil && ours.GetOperation(method) != nil {
 					if id := ours.GetOperation(method).OperationID; id != theirs.OperationID {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/quorate/quorate/integration/harness"
 	"github.com/quorate/quorate/rpc"
+	"github.com/quorate/quorate/rpc/slurmschema"
 )
 
 func jobIDOf(answer value) uint64 { return uint64(answer.at("job_id").raw.(float64)) }
@@ -104,7 +105,7 @@ func everyFieldIsKnown(r *restClient, c *harness.Cluster) {
 	}
 	_, answer := post(nil)
 	plain, zeros := describe(answer), map[string]any{}
-	for key, property := range schemaNamed(r.t, latest, "job_desc_msg").Properties {
+	for key, property := range slurmschema.Named(r.t, latest, "job_desc_msg").Properties {
 		zeros[key] = example(property.Value, true)
 		status, answer := post(map[string]any{key: example(property.Value, false)})
 		said := answer.at("errors").each("description") + answer.at("warnings").each("description")

@@ -13,6 +13,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/quorate/quorate/integration/harness"
+	"github.com/quorate/quorate/rpc/slurmschema"
 )
 
 // A restClient calls a quorate rest, and checks each answer against Slurm's document and against the server's own.
@@ -124,7 +125,7 @@ func (r *restClient) try(request, body string) (int, value) {
 	if err := answerSchema(r.t, own, method, path).VisitJSON(decode(r.t, text).raw); err != nil {
 		r.t.Errorf("%s: the answer does not fit the server's own document: %.2000v", request, err)
 	}
-	answer := validateWith(r.t, answerSchema(r.t, document(r.t, r.version), method, path), text)
+	answer := validateWith(r.t, answerSchema(r.t, slurmschema.Document(r.t, r.version), method, path), text)
 	answer.path = request + ": "
 	answer.expect(facts{"meta.plugin.data_parser": "data_parser/" + r.version})
 	return response.StatusCode, answer

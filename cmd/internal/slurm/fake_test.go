@@ -36,14 +36,21 @@ type fake struct {
 	config *rpc.Config
 
 	priorities []*rpc.JobPriority
+	observe    func(stdout string) // if set, gets what each command has printed
 	history    []*rpc.JobHistory
 	shares     []*rpc.Share
 	periods    []*rpc.Period
 	request    atomic.Pointer[proto.Message]
 }
 
+// checkOutput is set by a build that checks what every command prints.
+var checkOutput func(t testing.TB, stdout string)
+
 func serve(t testing.TB, f *fake) *fake {
 	t.Helper()
+	if checkOutput != nil {
+		f.observe = func(stdout string) { checkOutput(t, stdout) }
+	}
 	dir, err := os.MkdirTemp("", "q") // the path of a socket must be short
 	if err != nil {
 		t.Fatal(err)
@@ -123,6 +130,9 @@ func (f *fake) run(line, stdin string) result {
 	var stdout, stderr strings.Builder
 	f.request.Store(nil)
 	status := Main(context.Background(), words[n:], append(words[:n:n], "QUORATE_SOCKET="+f.socket), strings.NewReader(stdin), &stdout, &stderr)
+	if f.observe != nil {
+		f.observe(stdout.String())
+	}
 	return result{stdout.String(), stderr.String(), status}
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/quorate/quorate/rpc"
 )
 
-// make test-rest checks the answers against Slurm's documents, and their values on a real cluster. These tests have the states
-// that are hard to hold still there.
+// These tests have the states that are hard to hold still on the real cluster of integration/rest. Under make test-rest, their answers
+// too are checked against Slurm's documents.
 
 // expectParts checks that a command prints valid JSON, in which these parts stand in any order.
 func (f *fake) expectParts(t *testing.T, line string, parts ...string) {
