@@ -55,8 +55,8 @@ func Document(t testing.TB, version string) *openapi3.T {
 // Named returns a schema of a version's document. The name is without the version, as in openapi_nodes_resp.
 func Named(t testing.TB, version, name string) *openapi3.Schema {
 	t.Helper()
-	ref := Document(t, version).Components.Schemas[version+"_"+name]
-	if ref == nil {
+	ref, found := Document(t, version).Components.Schemas[version+"_"+name]
+	if !found {
 		t.Fatalf("%s has no schema %s", version, name)
 	}
 	return ref.Value

@@ -51,8 +51,17 @@ func (c *call) signalJob(ctx context.Context) (*signalResponse, error) {
 func signalFields() []field {
 	return []field{
 		{key: "jobs", kind: texts},
-		{key: "user_name"}, {key: "user_id"}, {key: "job_name"}, {key: "account"}, {key: "partition"}, {key: "qos"}, {key: "reservation"},
-		{key: "job_state", kind: list}, {key: "nodes", kind: list}, {key: "signal"}, {key: "flags", kind: list},
+		{key: "user_name"},
+		{key: "user_id"},
+		{key: "job_name"},
+		{key: "account"},
+		{key: "partition"},
+		{key: "qos"},
+		{key: "reservation"},
+		{key: "job_state", kind: list},
+		{key: "nodes", kind: list},
+		{key: "signal"},
+		{key: "flags", kind: list},
 		{key: "wckey", set: refuse("workload keys are not tracked")},
 	}
 }

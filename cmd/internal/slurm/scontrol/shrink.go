@@ -58,7 +58,10 @@ func (s *command) writeResizeScripts(ctx context.Context, job view.Job) error {
 	})
 	list, count := `"`+job.GetNodes()+`"`, strconv.Itoa(len(cpus))
 	set := [][2]string{
-		{"SLURM_NODELIST", list}, {"SLURM_JOB_NODELIST", list}, {"SLURM_NNODES", count}, {"SLURM_JOB_NUM_NODES", count},
+		{"SLURM_NODELIST", list},
+		{"SLURM_JOB_NODELIST", list},
+		{"SLURM_NNODES", count},
+		{"SLURM_JOB_NUM_NODES", count},
 		{"SLURM_JOB_CPUS_PER_NODE", `"` + cores.FormatPerNode(cpus) + `"`},
 	}
 	unset := []string{"SLURM_NPROCS", "SLURM_NTASKS", "SLURM_TASKS_PER_NODE"}
