@@ -84,7 +84,7 @@ func parseNodeUpdate(args []string) (*rpc.UpdateNodesRequest, error) {
 	case "CANCEL_REBOOT":
 		request.Action = rpc.NodeAction_NODE_ACTION_CANCEL_REBOOT
 	case "FAIL", "FAILING":
-		return nil, fmt.Errorf("the state %s is not supported: DRAIN keeps new jobs off a node, and DOWN also requeues those that it has", state)
+		return nil, errors.New("State=" + state + " is not supported: DRAIN keeps new jobs off a node, and DOWN also requeues those that it has")
 	case "FUTURE":
 		return nil, errors.New("State=FUTURE is not supported: a node that the cluster document declares takes no jobs until it has joined")
 	case "NORESP":
