@@ -156,6 +156,7 @@ func rollBackAndFinalize(t *testing.T, old, next, nextVersion string, clusterVer
 		expectTrainingRefused(t, c)
 		expectDelegationRefused(t, c)
 		expectNodeLifeRefused(t, c)
+		expectNewCommandsRefused(t, c)
 	}
 
 	install(t, c, old)
